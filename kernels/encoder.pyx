@@ -1,0 +1,271 @@
+"""The batch loop, and the classes that own what it reads and writes."""
+cimport cython
+cimport numpy as cnp
+from cpython.object cimport PyObject
+from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_New
+from cpython.sequence cimport PySequence_Fast_ITEMS
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdlib cimport free, realloc
+from libc.string cimport memcpy, memset
+
+from collections import defaultdict
+
+import numpy as np
+
+from raytok._kernels.codes cimport MISSING, TRANSPARENT, WHOLE
+from raytok._kernels.column cimport IDS, UTF8, Source, source_cell, str_cell, unit_size
+from raytok._kernels.ints cimport KEPT, Ints
+from raytok._kernels.normalize cimport Points, normalize
+from raytok._kernels.pages cimport pages_map, pages_unmap
+from raytok._kernels.rows cimport Layout, Side, encode_pair, encode_single, side_set
+from raytok._kernels.tables cimport Char, Settings, Step, Tables, Token
+from raytok._kernels.trie cimport Node
+from raytok._kernels.workspace cimport Workspace, workspace_trim
+
+cnp.import_array()
+
+cdef extern from "Python.h":
+    int PyUnicode_READY(object text) except -1
+
+
+cdef const void* address(cnp.ndarray array) except? NULL:
+    if not cnp.PyArray_IS_C_CONTIGUOUS(array):
+        raise ValueError("the array is not contiguous")
+    return cnp.PyArray_DATA(array)
+
+
+@cython.final
+cdef class Column:
+    """One side of a batch. A column that `repeats` gives its first value for every row."""
+
+    cdef Source source
+    cdef Py_ssize_t rows
+    cdef object owners
+
+    @staticmethod
+    def from_strings(tuple strings not None, bint repeats):
+        """Wrap values that are str or None. For any other, raise TypeError(its row)."""
+        cdef Column column = Column.__new__(Column)
+        cdef Py_ssize_t row
+        for row in range(len(strings)):
+            if isinstance(strings[row], str):
+                PyUnicode_READY(strings[row])
+            elif strings[row] is not None:
+                raise TypeError(row)
+        column.owners = strings
+        column.rows = len(strings)
+        column.source.strings = PySequence_Fast_ITEMS(strings)
+        column.source.step = not repeats
+        return column
+
+    @staticmethod
+    def from_buffers(
+        cnp.ndarray data not None, const int64_t[::1] offsets not None,
+        const uint8_t[::1] statuses, bint repeats,
+    ):
+        """Wrap UTF-8 (uint8) or ids (int32). For bad offsets, raise ValueError(their row)."""
+        cdef Column column = Column.__new__(Column)
+        cdef Py_ssize_t row
+        column.owners = data, offsets, statuses
+        column.rows = len(offsets) - 1
+        column.source.form = IDS if data.itemsize == 4 else UTF8
+        cdef int64_t size = data.nbytes // unit_size(column.source.form)
+        for row in range(column.rows):
+            if not 0 <= offsets[row] <= offsets[row + 1] <= size:
+                raise ValueError(row)
+        if statuses is not None and column.rows:
+            if len(statuses) != column.rows:
+                raise ValueError(len(statuses))
+            column.source.statuses = &statuses[0]
+        column.source.data = <const uint8_t*>address(data)
+        column.source.offsets = &offsets[0]
+        column.source.step = not repeats
+        return column
+
+
+@cython.final
+cdef class Plan:
+    """How rows are cut and put together."""
+
+    cdef Layout layout
+    cdef int32_t[::1] specials
+
+    def __init__(
+        self, list before, list between, list after, Py_ssize_t budget, Py_ssize_t first_cap,
+        Py_ssize_t second_cap, int strategy,
+    ):
+        self.specials = np.array(before + between + after + [0], np.int32)
+        self.layout = Layout(
+            &self.specials[0], len(before), len(between), len(after), budget, first_cap,
+            second_cap, strategy,
+        )
+
+
+@cython.final
+cdef class Scratch:
+    """Owns a Workspace. Reserved huge pages are not used: writing to one after a fork can kill
+    the child."""
+
+    cdef Workspace* w
+
+    def __cinit__(self, int best_kind):
+        self.w = <Workspace*>pages_map(sizeof(Workspace), min(best_kind, TRANSPARENT))
+        if self.w == NULL:
+            raise MemoryError("could not map the word cache")
+
+    def __dealloc__(self):
+        if self.w != NULL:
+            workspace_trim(self.w, 0)
+            pages_unmap(self.w, sizeof(Workspace))
+
+
+cdef void free_capsule(object capsule) noexcept:
+    free(PyCapsule_GetPointer(capsule, NULL))
+
+
+cdef cnp.ndarray take_ids(Ints* out):
+    """Copy a small result, so that its buffer stays warm; hand over a large one."""
+    cdef cnp.npy_intp size = out.size
+    cdef cnp.ndarray ids
+    if out.capacity <= KEPT:
+        ids = cnp.PyArray_EMPTY(1, &size, cnp.NPY_INT32, 0)
+        if size:
+            memcpy(cnp.PyArray_DATA(ids), out.data, size * sizeof(int32_t))
+        return ids
+    cdef void* data = realloc(out.data, (size + 1) * sizeof(int32_t))
+    if data == NULL:
+        raise MemoryError()
+    out[0] = Ints(NULL, 0, 0)
+    owner = PyCapsule_New(data, NULL, free_capsule)
+    ids = cnp.PyArray_SimpleNewFromData(1, &size, cnp.NPY_INT32, data)
+    cnp.set_array_base(ids, owner)
+    return ids
+
+
+@cython.final
+cdef class Encoder:
+    """Encodes with one tokenizer's tables, which it trusts. Without tables it takes only ids.
+
+    Arrays and settings that a pipeline has no use for may be left out.
+    Each call borrows a Scratch, so any number of threads may call at once.
+    """
+
+    cdef Tables t
+    cdef object arrays
+    cdef list idle
+    cdef Py_ssize_t most_idle
+    cdef int best_kind
+
+    def __init__(self, dict arrays, dict settings, int best_kind, Py_ssize_t most_idle):
+        self.arrays, self.idle, self.best_kind, self.most_idle = arrays, [], best_kind, most_idle
+        if arrays is None:
+            return
+        self.arrays = found = defaultdict(lambda: np.zeros(1), arrays)
+        cdef Settings zeros
+        memset(&zeros, 0, sizeof(zeros))
+        self.t = Tables(
+            <dict>zeros | settings,
+            <const Node*>address(found["nodes"]),
+            <const double*>address(found["scores"]) + 1,
+            <const uint8_t*>address(found["closers"]),
+            <const int32_t*>address(found["byte_ids"]),
+            <const uint16_t*>address(found["blocks"]),
+            <const Char*>address(found["chars"]),
+            <const int32_t*>address(found["mappings"]),
+            <const uint64_t*>address(found["cluster_keys"]),
+            <const uint32_t*>address(found["cluster_mappings"]),
+            <const uint32_t*>address(found["glyphs"]),
+            <const uint8_t*>address(found["edges"]),
+            <const Step*>address(found["steps"]),
+            <const Token*>address(found["tokens"]),
+        )
+
+    cdef Scratch borrow(self):
+        return self.idle.pop() if self.idle else Scratch(self.best_kind)
+
+    cdef give_back(self, Scratch scratch):
+        workspace_trim(scratch.w, KEPT)
+        if len(self.idle) < self.most_idle:
+            self.idle.append(scratch)
+
+    def normalize(self, const int32_t[::1] points not None):
+        """Return valid code points normalized; the compiler needs this to spell added tokens."""
+        cdef Scratch scratch = self.borrow()
+        cdef Points text = Points(&points[0], len(points))
+        normalize(&self.t, scratch.w, &text)
+        result = [text.data[i] for i in range(text.size)]
+        self.give_back(scratch)
+        return result
+
+    def encode(self, Plan plan not None, str text not None, str pair):
+        """Return one row's ids, or its Status if it has none."""
+        if self.arrays is None:
+            raise TypeError("this encoder takes only ids")
+        cdef Scratch scratch = self.borrow()
+        cdef Workspace* w = scratch.w
+        cdef Side first = Side(str_cell(<PyObject*>text), &w.first, 0, WHOLE)
+        cdef Side second = Side(str_cell(<PyObject*>pair), &w.second, 0, WHOLE)
+        cdef int32_t pair_start
+        cdef int status
+        try:
+            with nogil:
+                if second.cell.status == MISSING:
+                    status = encode_single(&self.t, w, &plan.layout, first.cell)
+                else:
+                    status = encode_pair(&self.t, w, &plan.layout, &first, &second, &pair_start)
+            return take_ids(&w.out) if status < MISSING else status
+        finally:
+            self.give_back(scratch)
+
+    cdef check(self, Column column, Py_ssize_t stop):
+        if column.rows < (stop if column.source.step else 1):
+            raise IndexError(f"the column has {column.rows} rows")
+        if self.arrays is None and column.source.form != IDS:
+            raise TypeError("this encoder takes only ids")
+
+    def encode_rows(
+        self, Plan plan not None, Column texts not None, Column pairs, Py_ssize_t start,
+        int32_t[::1] lengths not None, int32_t[::1] pair_starts not None,
+        uint8_t[::1] statuses not None,
+    ):
+        """Encode len(lengths) rows from `start`, filling the three arrays; return the flat ids.
+
+        Raises OverflowError as soon as there are more ids than 32-bit offsets can address.
+        """
+        cdef Py_ssize_t rows = len(lengths), row, before
+        if start < 0 or len(pair_starts) != rows or len(statuses) != rows:
+            raise IndexError("the arrays do not match")
+        self.check(texts, start + rows)
+        cdef bint paired = pairs is not None
+        if paired:
+            self.check(pairs, start + rows)
+        cdef Scratch scratch = self.borrow()
+        cdef Workspace* w = scratch.w
+        cdef Side first = Side(str_cell(<PyObject*>None), &w.first, 0, WHOLE)
+        cdef Side second = Side(str_cell(<PyObject*>None), &w.second, 0, WHOLE)
+
+        cdef int status
+        try:
+            with nogil:
+                for row in range(rows):
+                    before = w.out.size
+                    pair_starts[row] = 0
+                    if paired:
+                        side_set(&first, source_cell(&texts.source, start + row))
+                        side_set(&second, source_cell(&pairs.source, start + row))
+                        status = encode_pair(
+                            &self.t, w, &plan.layout, &first, &second, &pair_starts[row]
+                        )
+                    else:
+                        status = encode_single(
+                            &self.t, w, &plan.layout, source_cell(&texts.source, start + row)
+                        )
+                    if status >= MISSING:
+                        w.out.size = before
+                    if w.out.size > INT32_MAX:
+                        raise OverflowError()
+                    statuses[row] = status
+                    lengths[row] = w.out.size - before
+            return take_ids(&w.out)
+        finally:
+            self.give_back(scratch)

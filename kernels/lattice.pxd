@@ -1,0 +1,168 @@
+# Unigram's search for many words at once, with no branch that depends on the text.
+#
+# 1. walk: the trie is walked from every position together, one level at a time. The loads of a
+#    level are independent, so their cache misses overlap. edge_scores[start][length - 1] gets
+#    each piece's score in fixed point, with length - 1 in the low four bits.
+# 2. relax: sixteen lanes hold the best sum so far for each of the next sixteen positions,
+#    relative to the present one. A position costs one vector maximum; the winner's length rides
+#    along in the low bits. The runner-up is kept in the same way.
+# 3. trace: each word is read back from its end.
+#
+# Fixed point is not what the reference computes, so a result counts only if it is proven: each
+# score is off by at most half a unit, so two paths over n characters differ from their true
+# difference by at most n units. A word with a winner that leads by less goes to viterbi.pxd.
+#
+# No overflow: scores span SCORE_RANGE, sums within sixteen positions differ by less than 17 times
+# that, and NO_SCORE lies 40 times below zero, of the 64 that an int32 holds.
+from libc.stdint cimport int32_t, int64_t, uint32_t
+
+from raytok._kernels.simd cimport (
+    lanes,
+    lanes_and,
+    lanes_fill,
+    lanes_first,
+    lanes_load,
+    lanes_max,
+    lanes_min,
+    lanes_shift,
+    lanes_spread,
+    lanes_store,
+    lanes_sub,
+    pick,
+    prefetch,
+    rarely,
+)
+from raytok._kernels.tables cimport Tables
+from raytok._kernels.trie cimport LANES, NO_ID, NO_SCORE, Node, trie_may_follow
+from raytok._kernels.viterbi cimport found_end, viterbi_segment
+from raytok._kernels.workspace cimport BLOCK, ID_STRIDE, SPAN, Item, Walk, Workspace
+
+
+cdef enum:
+    UNIT = LANES  # one step of a fixed-point score
+    SPARE_UNITS = 3  # for the length bits and for the reference's own rounding
+
+
+cdef inline bint lattice_walk(
+    const Node* nodes, Workspace* w, const int32_t* labels, Py_ssize_t size, int32_t* ids
+) noexcept nogil:
+    """Fill edge_scores, and ids[length - 1][last position]. False if the lanes are too few."""
+    cdef Walk* walks = w.walks
+    cdef int32_t* scores = w.edge_scores
+    cdef const Node* node
+    cdef size_t start, i, count, alive = 0
+    cdef uint32_t slot, follower, hit
+    for start in range(<size_t>size):
+        node = nodes + labels[start]
+        lanes_store(scores + start * LANES, lanes_fill(NO_SCORE))
+        scores[start * LANES] = node.score
+        ids[start] = node.id
+        follower = labels[start + 1]
+        slot = node.base + follower
+        prefetch(nodes + slot)
+        walks[alive] = Walk(start, slot)
+        alive += trie_may_follow(node, follower)
+    for _ in range(1, LANES):
+        if not alive:
+            break
+        labels += 1
+        scores += 1
+        ids += ID_STRIDE + 1
+        count, alive = alive, 0
+        for i in range(count):
+            start = walks[i].start
+            node = nodes + walks[i].slot
+            hit = node.label == labels[start]
+            scores[start * LANES] = pick(hit, node.score, NO_SCORE)
+            ids[start] = node.id
+            follower = labels[start + 1]
+            slot = node.base + follower
+            prefetch(nodes + slot)
+            walks[alive] = Walk(start, slot)
+            alive += hit & trie_may_follow(node, follower)
+    for i in range(alive):
+        if nodes[walks[i].slot].label == labels[walks[i].start + 1]:
+            return False
+    return True
+
+
+cdef inline bint lattice_search(
+    const Tables* t, Workspace* w, const int32_t* labels, Py_ssize_t size
+) noexcept nogil:
+    """Fill winners and runners_up for the path that ends with each label."""
+    cdef int32_t* first_row = w.edge_scores
+    lanes_store(first_row, lanes_fill(NO_SCORE))
+    first_row[0] = 0
+    cdef lanes best = lanes_load(first_row), second = lanes_fill(NO_SCORE), here, edges
+    cdef Py_ssize_t start = 0, count, i
+    while start < size:
+        count = min(size - start, BLOCK)
+        if not lattice_walk(t.nodes, w, labels + start, count, w.edge_ids + start):
+            return False
+        for i in range(count):
+            here = lanes_and(lanes_spread(best), -UNIT)
+            edges = lanes_load(w.edge_scores + i * LANES)
+            best = lanes_sub(lanes_shift(best, NO_SCORE), here)
+            second = lanes_sub(lanes_shift(second, NO_SCORE), here)
+            second = lanes_max(second, lanes_min(best, edges))
+            best = lanes_max(best, edges)
+            w.winners[start + i] = lanes_first(best)
+            w.runners_up[start + i] = lanes_first(second)
+        start += count
+    return True
+
+
+cdef inline bint lead_is_safe(
+    const Tables* t, const int32_t* labels, Py_ssize_t first, Py_ssize_t last, int64_t lead
+) noexcept nogil:
+    """All paths meet after a label that no piece goes on from, so errors count only from there."""
+    cdef Py_ssize_t start = last
+    while start > first and not t.closers[labels[start - 1]]:
+        start -= 1
+    return lead > (last + 1 - start + SPARE_UNITS) * UNIT
+
+
+cdef inline bint lattice_trace(
+    const Tables* t, Workspace* w, Item* item, Py_ssize_t origin
+) noexcept nogil:
+    """Read an item's ids from the search that began at label `origin`. False if unproven."""
+    cdef Py_ssize_t first = item.start - origin, last = item.end - origin - 1, depth
+    cdef int64_t lead, needed = (item.end - item.start + SPARE_UNITS) * UNIT
+    cdef int32_t* end = found_end(t, w, item)
+    cdef int32_t* ids = end
+    cdef int32_t id, after = NO_ID, unk_id = t.s.unk_id
+    while last >= first:
+        lead = <int64_t>w.winners[last] - w.runners_up[last]
+        if rarely(lead <= needed) and not lead_is_safe(t, w.labels.data + origin, first, last, lead):
+            return False
+        depth = w.winners[last] & (LANES - 1)
+        id = w.edge_ids[depth * ID_STRIDE + last]
+        if not rarely(id == NO_ID or (id == unk_id and after == id)):
+            ids -= 1
+            ids[0] = id
+        after = id
+        last -= depth + 1
+    item.ids = ids
+    item.count = end - ids
+    return True
+
+
+cdef inline int unigram_segment(const Tables* t, Workspace* w) except -1 nogil:
+    """Give every queued item its ids."""
+    cdef Py_ssize_t first = 0, stop, origin, size, i
+    cdef bint searched
+    while first < w.item_count:
+        origin = w.items[first].start
+        stop = w.item_count if w.labels.size - origin <= SPAN else first + 1
+        while stop < w.item_count and w.items[stop].end - origin <= SPAN:
+            stop += 1
+        size = w.items[stop - 1].end - origin
+        searched = (
+            size <= SPAN and not t.s.byte_fallback
+            and lattice_search(t, w, w.labels.data + origin, size)
+        )
+        for i in range(first, stop):
+            if not (searched and lattice_trace(t, w, w.items + i, origin)):
+                viterbi_segment(t, w, w.items + i)
+        first = stop
+    return 0

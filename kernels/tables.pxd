@@ -1,0 +1,114 @@
+# The read-only tables of one tokenizer. raytok/compiler builds them.
+from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t, uint64_t
+
+from raytok._kernels.trie cimport Node
+
+
+cpdef enum:  # Char.flags
+    WHITESPACE = 1
+    WORD = 2  # what an added token with single_word may not touch
+    SPLITS = 4  # the pre-tokenizer drops it and ends the word
+    ALONE = 8  # the pre-tokenizer makes it a word
+    SPACED = 16  # the normalizer puts spaces around it
+
+
+cdef struct Char:
+    uint32_t mapping  # 0 if it stays; else an index into `mappings`: a count, then code points
+    uint16_t label
+    uint8_t kind  # its grapheme class for Precompiled, its combining class for BertNormalizer
+    uint8_t flags
+
+
+# A glyph is all that the fast path needs to know of a raw character, in 32 bits.
+cpdef enum:
+    GLYPHS = 0x20000  # code points from here on share the last glyph, which is HARD
+    LABEL_MASK = 0x7FFF  # the label of the one character that it normalizes to, unless INDIRECT
+    INDIRECT = 1 << 15  # it needs its Char: it expands, vanishes, splits, or is WATCHED or HARD
+    # Two fields of three bits, by UTF-8 length, for each of "is a key" and "is anything". A
+    # character whose JOINS field meets its predecessor's BASE field may normalize along with it.
+    BASE_SHIFT = 16
+    JOINS_SHIFT = 22
+    CONTEXT_MASK = 63
+    WATCHED = 1 << 28  # an added token may start here
+    HARD = 1 << 29  # only the general path handles it
+
+
+cpdef enum:  # Tables.edges, by raw character
+    STARTS = 1  # a text may be cut at a separator before it
+    ENDS = 2  # a text may be cut at a separator after it
+    CLOSES = 4  # what follows cannot change the tokens up to it, unless that JOINS it
+
+
+cpdef enum:  # Tables.steps
+    MAP_CLUSTERS, MAP_POINTS, ORDER_MARKS, STRIP_LEFT, STRIP_RIGHT, COLLAPSE_SPACES
+
+
+cpdef enum:  # Tables.prepend
+    NEVER, FIRST, ALWAYS
+
+
+cpdef enum:  # Token.flags
+    LSTRIP = 1
+    RSTRIP = 2
+    SINGLE_WORD = 4
+
+
+cpdef enum:
+    STARTER = 0x110000  # left by MAP_POINTS for a dropped mark that ORDER_MARKS may not sort past
+    CLUSTER_BYTES = 5  # Precompiled looks a cluster up whole only up to this size
+    BLOCK_BITS = 7
+    LONGEST_PIECE = 1023
+
+
+cdef struct Token:
+    int32_t id
+    int32_t flags
+
+
+cdef struct Step:
+    int32_t kind
+    uint32_t mapping  # what COLLAPSE_SPACES writes
+
+
+cdef struct Settings:
+    int32_t step_count
+    int32_t cluster_count
+    int32_t raw_tokens  # whether there are any
+    int32_t normalized_tokens
+    int32_t marker  # Metaspace's replacement, or -1 without Metaspace
+    int32_t prepend
+    int32_t marker_splits
+    int32_t splits_whitespace
+    int32_t windows  # whether a text may be cut at separators
+    int32_t fast  # whether words.pxd may be used
+    int32_t wordpiece
+    int32_t unk_id
+    int32_t byte_fallback
+    int32_t longest  # Unigram: piece; WordPiece: word; in characters
+    int32_t continuation  # WordPiece: the node of "##", -1 for the root, or -2 for none
+
+
+cdef struct Tables:
+    Settings s
+    const Node* nodes
+    const double* scores  # by id; scores[-1] is an unknown character's
+    const uint8_t* closers  # by label: whether no piece goes on after it
+    const int32_t* byte_ids
+    const uint16_t* blocks
+    const Char* chars
+    const int32_t* mappings
+    const uint64_t* cluster_keys  # sorted; up to three code points of 21 bits, the first highest
+    const uint32_t* cluster_mappings
+    const uint32_t* glyphs
+    const uint8_t* edges
+    const Step* steps
+    const Token* tokens
+
+
+cdef inline const Char* char_of(const Tables* t, int32_t point) noexcept nogil:
+    cdef Py_ssize_t block = t.blocks[point >> BLOCK_BITS]
+    return t.chars + (block << BLOCK_BITS) + (point & ((1 << BLOCK_BITS) - 1))
+
+
+cdef inline bint has_flag(const Tables* t, int32_t point, int flag) noexcept nogil:
+    return char_of(t, point).flags & flag != 0

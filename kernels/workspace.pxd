@@ -1,0 +1,102 @@
+# One thread's word cache and scratch. It is mapped zeroed, and untouched parts cost no memory.
+from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t, uint64_t
+
+from raytok._kernels.cache cimport SLOTS, Key, Slot
+from raytok._kernels.ints cimport Ints, ints_trim
+from raytok._kernels.tables cimport LONGEST_PIECE
+from raytok._kernels.trie cimport LANES
+
+
+cdef enum:
+    WINDOW_MAX = 16384  # bytes that words.pxd takes at once
+    WORDS_MAX = WINDOW_MAX // 2 + 1
+    SPAN = 16384  # labels that lattice.pxd takes at once
+    ID_STRIDE = SPAN + 80  # so that the rows of `edge_ids` fall into different cache sets
+    BLOCK = 512  # labels that are walked together: their `edge_scores` fit the L1 cache
+
+
+cdef struct Item:  # queued labels whose ids are wanted together
+    Py_ssize_t start
+    Py_ssize_t end  # labels[end] is a BREAK
+    const int32_t* ids
+    Py_ssize_t count
+
+
+cdef struct Walk:
+    uint32_t start
+    uint32_t slot
+
+
+cdef struct Workspace:
+    Slot cache[SLOTS]
+
+    # lattice.pxd
+    int32_t edge_scores[BLOCK * LANES]
+    int32_t edge_ids[LANES * ID_STRIDE]
+    int32_t winners[SPAN]
+    int32_t runners_up[SPAN]
+    Walk walks[BLOCK + 16]
+
+    # words.pxd
+    Key keys[WORDS_MAX + 1]
+    uint8_t window[WINDOW_MAX + 128]
+    uint16_t bounds[WINDOW_MAX + 128]
+    uint16_t misses[WORDS_MAX + 1]
+    uint32_t slots[WORDS_MAX]
+    int32_t counts[WORDS_MAX]
+    const int32_t* sources[WORDS_MAX]
+
+    # queue.pxd
+    Ints labels
+    Ints label_points  # the code point of each label, kept only for byte fallback
+    bint in_word
+    Item items[WORDS_MAX]
+    Py_ssize_t item_count
+    Ints found
+
+    # viterbi.pxd
+    double sums[LONGEST_PIECE + 1]
+    Ints last_edges
+
+    # general.pxd and normalize.pxd
+    Ints raw
+    Ints normal
+    Ints spare
+
+    # rows.pxd and column.pxd
+    Ints utf8
+    Ints first
+    Ints second
+    Ints out
+    uint64_t unchecked  # bytes read since the last look for a signal
+
+
+cdef inline void workspace_trim(Workspace* w, Py_ssize_t kept) noexcept nogil:
+    ints_trim(&w.labels, kept)
+    ints_trim(&w.label_points, kept)
+    ints_trim(&w.found, kept)
+    ints_trim(&w.last_edges, kept)
+    ints_trim(&w.raw, kept)
+    ints_trim(&w.normal, kept)
+    ints_trim(&w.spare, kept)
+    ints_trim(&w.utf8, kept)
+    ints_trim(&w.first, kept)
+    ints_trim(&w.second, kept)
+    ints_trim(&w.out, kept)
+
+
+cdef extern from "Python.h":
+    int PyErr_CheckSignals() except -1
+
+
+cdef inline int raise_signals() except -1 with gil:
+    return PyErr_CheckSignals()
+
+
+cdef inline int note_progress(Workspace* w, Py_ssize_t size) except -1 nogil:
+    """Let Ctrl-C through after every 16 MB of work."""
+    w.unchecked += size
+    if w.unchecked >> 24:
+        w.unchecked = 0
+        raise_signals()
+    return 0

@@ -1,0 +1,68 @@
+"""Builds kernels/x.pyx as raytok._kernels.x, and the encoder once for each instruction set."""
+
+import os
+import platform
+import shutil
+from pathlib import Path
+
+import numpy
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+SOURCES = sorted(path for path in Path("kernels").iterdir() if path.is_file())
+# Cython finds a .pxd by its dotted name, so the sources are staged under that path.
+STAGE = Path("build/cython")
+PACKAGE = STAGE / "raytok" / "_kernels"
+
+AVX2 = ["-mavx2", "-mbmi", "-mbmi2", "-mpopcnt"]
+ENCODERS: dict[str, list[str]] = {"portable": []}
+if platform.machine() == "x86_64":
+    ENCODERS["avx2"] = ["-DRAYTOK_AVX2", *AVX2]
+    ENCODERS["avx512"] = ["-DRAYTOK_AVX512", *AVX2, "-mavx512f", "-mavx512bw", "-mavx512vl"]
+
+SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+SANITIZING = os.environ.get("RAYTOK_SANITIZE") == "1"
+# A CFLAGS in the environment replaces Python's own flags, so the optimization level is set here.
+FLAGS = ["-O1", "-g", "-DRAYTOK_SANITIZE", *SANITIZE] if SANITIZING else ["-O3", "-g0"]
+
+
+def extension(name: str, source: str, flags: list[str]) -> Extension:
+    staged = shutil.copy(f"kernels/{source}.pyx", PACKAGE / f"{name}.pyx")
+    return Extension(
+        f"raytok._kernels.{name}",
+        [str(staged)],
+        depends=[str(path) for path in SOURCES],
+        include_dirs=["kernels", numpy.get_include()],
+        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
+        extra_compile_args=[*FLAGS, "-fno-strict-aliasing", "-Wno-unused-function", *flags],
+        extra_link_args=SANITIZE if SANITIZING else [],
+    )
+
+
+shutil.rmtree(STAGE, ignore_errors=True)
+PACKAGE.mkdir(parents=True)
+for folder in (PACKAGE, PACKAGE.parent):
+    (folder / "__init__.pxd").touch()
+for path in SOURCES:
+    if path.suffix == ".pxd":
+        shutil.copy(path, PACKAGE)
+
+modules = [path.stem for path in SOURCES if path.suffix == ".pyx" and path.stem != "encoder"]
+setup(
+    ext_modules=cythonize(
+        [extension(f"encoder_{name}", "encoder", flags) for name, flags in ENCODERS.items()]
+        + [extension(name, name, []) for name in modules],
+        include_path=[str(STAGE)],
+        quiet=True,
+        compiler_directives={
+            "language_level": 3,
+            "boundscheck": False,
+            "wraparound": False,
+            "initializedcheck": False,
+            "cdivision": True,
+            "auto_pickle": False,
+            "autotestdict": False,
+        },
+    ),
+    options={"build_ext": {"parallel": os.cpu_count()}},
+)

@@ -1,0 +1,142 @@
+"""Ids equal the oracle's."""
+
+import random
+
+import pytest
+from generate import awkward_text, tiny_spec, tiny_text
+from reference import (
+    CASES,
+    DATA,
+    KERNEL_MODELS,
+    both,
+    corpus,
+    expected_row,
+    load_both,
+    mismatches,
+    needs_data,
+    read_lines,
+    write_spec,
+)
+
+CHARS = [chr(point) for point in range(0x110000) if not 0xD800 <= point <= 0xDFFF]
+PIPELINES = ["mmarco", "mxbai", "bge-base", "bge-v2-m3", "ms-marco", "mbert"]
+STRATEGIES = ["longest_first", "only_first", "only_second"]
+
+
+@pytest.mark.parametrize("name", [*KERNEL_MODELS, "roberta"])
+def test_tricky_and_generated_texts(name):
+    tokenizer, oracle = both(name)
+    assert tokenizer.backend == ("tokenizers" if name == "roberta" else "kernel")
+    rng = random.Random(name)
+    texts = CASES + [awkward_text(rng) for _ in range(6000)]
+    texts += [awkward_text(rng, 6000) for _ in range(20)]
+    assert mismatches(tokenizer, oracle, texts) == []
+
+
+@needs_data
+@pytest.mark.slow
+@pytest.mark.parametrize("name", KERNEL_MODELS)
+def test_the_corpus(name, exhaustive):
+    texts = corpus() if exhaustive or name == "mmarco" else corpus()[::16]
+    assert mismatches(*both(name), texts) == []
+
+
+@needs_data
+@pytest.mark.slow
+@pytest.mark.parametrize("name", PIPELINES)
+def test_the_unicode_test_files(name):
+    texts = set()
+    for path in (DATA / "unicode").glob("*.txt.gz"):
+        for line in read_lines(path):
+            for field in line.split("#")[0].replace("÷", "").replace("×", "").split(";"):
+                if field.split() and all(
+                    4 <= len(p) <= 6 and p.upper() == p for p in field.split()
+                ):
+                    texts.add("".join(chr(int(point, 16)) for point in field.split()))
+    texts = sorted(text for text in texts if "\ud800" not in text)
+    assert len(texts) > 30_000
+    assert mismatches(*both(name), texts + [f"²{t}²\u0301" for t in texts if len(t) > 1]) == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", KERNEL_MODELS)
+def test_every_code_point(name, exhaustive):
+    """Alone, in a word, as a mark on a character that has a mapping, and under a mark."""
+    if not exhaustive and name not in ("mmarco", "ms-marco"):
+        pytest.skip("runs with --exhaustive")
+    near = CHARS if exhaustive else CHARS[:0x20000]
+    texts = [f"{c} a{c}b" for c in near] + [f"²{c}²\u0301 {c}\u0301 \u1b44{c}\u302e" for c in near]
+    texts += [" ".join(CHARS[i : i + 64]) for i in range(len(near), len(CHARS), 64)]
+    assert mismatches(*both(name), texts) == []
+
+
+@pytest.mark.parametrize("name", [*PIPELINES, "t5", "roberta"])
+def test_truncated_pairs_and_single_texts(name):
+    tokenizer, oracle = both(name)
+    rng = random.Random(name)
+    for _ in range(250):
+        query, max_length = awkward_text(rng, rng.choice([6, 60])), rng.randint(4, 40)
+        strategy = rng.choice(STRATEGIES)
+        documents = [awkward_text(rng, rng.choice([6, 60, 200])) for _ in range(3)] + [query]
+        for texts, pairs in (([query] * 4, documents), (documents, None)):
+            batch = tokenizer.encode_batch(
+                texts, pairs, max_length=max_length, truncation=strategy, errors="null"
+            )
+            types = batch.to_padded().token_type_ids
+            for row, text in enumerate(texts):
+                ids = batch[row]
+                got = None if ids is None else (ids.tolist(), types[row, : len(ids)].tolist())
+                assert got == expected_row(oracle, text, pairs and pairs[row], max_length, strategy)
+
+
+@pytest.mark.parametrize("name", [*PIPELINES, "t5"])
+def test_an_early_stop_gives_the_start_of_the_whole(name):
+    tokenizer, oracle = both(name)
+    rng = random.Random(name)
+    for _ in range(150):
+        text = awkward_text(rng, 1500)
+        if rng.random() < 0.5:
+            text = text.replace(" ", rng.choice(["", "鑫", "。"])).replace("\n", "")
+        whole = oracle.encode(text, add_special_tokens=False).ids
+        for limit in (0, 1, rng.randrange(20), rng.randrange(300)):
+            got = tokenizer.encode(text, max_length=limit, add_special_tokens=False)
+            assert got.tolist() == whole[:limit]
+
+
+@pytest.mark.parametrize("name", ["mmarco", "mxbai", "ms-marco"])
+@pytest.mark.parametrize(
+    "unit",
+    [
+        "a",
+        "0",
+        "-",
+        "น้ำตก",
+        "中文的",
+        " ",
+        "\u0301",
+        "\u302e\u1b44",
+        "</s>",
+        "\ufdfa",
+        "a\x01",
+        ". ",
+    ],
+)
+def test_long_runs(name, unit):
+    texts = [f"x{unit * (size // len(unit))}y z" for size in (33, 600, 5000, 17_000)]
+    assert mismatches(*both(name), texts) == []
+
+
+def check_tiny_tokenizer(rng, folder):
+    tokenizer, oracle = load_both(write_spec(folder, tiny_spec(rng)))
+    texts = [tiny_text(rng) for _ in range(150)] + [tiny_text(rng, 400) for _ in range(10)]
+    texts += ["a" * 45, tiny_text(rng, 9000)]
+    assert mismatches(tokenizer, oracle, texts) == []
+    limit = rng.randrange(12)
+    expected = [encoding.ids[:limit] for encoding in oracle.encode_batch_fast(texts)]
+    assert tokenizer.encode_batch(texts, max_length=limit).to_arrow().to_pylist() == expected
+    return tokenizer.backend
+
+
+def test_tiny_vocabularies_in_random_pipelines(tmp_path):
+    backends = [check_tiny_tokenizer(random.Random(seed), tmp_path) for seed in range(120)]
+    assert backends.count("kernel") > 110
