@@ -24,6 +24,8 @@ SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 SANITIZING = os.environ.get("RAYTOK_SANITIZE") == "1"
 # A CFLAGS in the environment replaces Python's own flags, so the optimization level is set here.
 FLAGS = ["-O1", "-g", "-DRAYTOK_SANITIZE", *SANITIZE] if SANITIZING else ["-O3", "-g0"]
+# Packing a walk into a vector register slows the trie loop.
+FLAGS += ["-fno-strict-aliasing", "-fno-tree-slp-vectorize", "-Wno-unused-function"]
 
 
 def extension(name: str, source: str, flags: list[str]) -> Extension:
@@ -34,7 +36,7 @@ def extension(name: str, source: str, flags: list[str]) -> Extension:
         depends=[str(path) for path in SOURCES],
         include_dirs=["kernels", numpy.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
-        extra_compile_args=[*FLAGS, "-fno-strict-aliasing", "-Wno-unused-function", *flags],
+        extra_compile_args=[*FLAGS, *flags],
         extra_link_args=SANITIZE if SANITIZING else [],
     )
 

@@ -185,6 +185,7 @@ cdef class Encoder:
 
     cdef give_back(self, Scratch scratch):
         workspace_trim(scratch.w, KEPT)
+        scratch.w.stop = NULL
         if len(self.idle) < self.most_idle:
             self.idle.append(scratch)
 
@@ -226,11 +227,12 @@ cdef class Encoder:
     def encode_rows(
         self, Plan plan not None, Column texts not None, Column pairs, Py_ssize_t start,
         int32_t[::1] lengths not None, int32_t[::1] pair_starts not None,
-        uint8_t[::1] statuses not None,
+        uint8_t[::1] statuses not None, const uint8_t[::1] stop=None,
     ):
         """Encode len(lengths) rows from `start`, filling the three arrays; return the flat ids.
 
-        Raises OverflowError as soon as there are more ids than 32-bit offsets can address.
+        Setting stop[0] ends the call. Raises OverflowError as soon as there are more ids than
+        32-bit offsets can address.
         """
         cdef Py_ssize_t rows = len(lengths), row, before
         if start < 0 or len(pair_starts) != rows or len(statuses) != rows:
@@ -245,6 +247,8 @@ cdef class Encoder:
         cdef Side second = Side(str_cell(<PyObject*>None), &w.second, 0, WHOLE)
 
         cdef int status
+        if stop is not None and len(stop):
+            w.stop = &stop[0]
         try:
             with nogil:
                 for row in range(rows):

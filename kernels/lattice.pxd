@@ -14,7 +14,7 @@
 #
 # No overflow: scores span SCORE_RANGE, sums within sixteen positions differ by less than 17 times
 # that, and NO_SCORE lies 40 times below zero, of the 64 that an int32 holds.
-from libc.stdint cimport int32_t, int64_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t
 
 from raytok._kernels.simd cimport (
     lanes,
@@ -43,45 +43,65 @@ cdef enum:
     SPARE_UNITS = 3  # for the length bits and for the reference's own rounding
 
 
+cdef inline size_t walk_on(
+    const Node* nodes, Walk* walks, size_t alive, size_t start, const Node* node, uint32_t follower,
+    uint32_t hit,
+) noexcept nogil:
+    """List the walk for the next level, and count it only if it may go on."""
+    cdef uint32_t slot = node.base + follower
+    prefetch(nodes + slot)
+    walks[alive] = Walk(start, slot)
+    return alive + (hit & trie_may_follow(node, follower))
+
+
+cdef inline size_t walk_roots(
+    const Node* nodes, Walk* walks, size_t count, const int32_t* labels, int32_t* scores,
+    int32_t* ids,
+) noexcept nogil:
+    cdef const Node* node
+    cdef size_t start, alive = 0
+    for start in range(count):
+        node = nodes + <uint32_t>labels[start]
+        lanes_store(scores + start * LANES, lanes_fill(NO_SCORE))
+        scores[start * LANES] = node.score
+        ids[start] = node.id
+        alive = walk_on(nodes, walks, alive, start, node, labels[start + 1], True)
+    return alive
+
+
+cdef inline size_t walk_level(
+    const Node* nodes, Walk* walks, size_t count, const int32_t* labels, int32_t* scores,
+    int32_t* ids,
+) noexcept nogil:
+    cdef const Node* node
+    cdef const Walk* walk = walks
+    cdef const Walk* end = walks + count
+    cdef size_t start, alive = 0
+    cdef uint32_t hit
+    while walk != end:
+        start = walk.start
+        node = nodes + walk.slot
+        walk += 1
+        hit = node.label == <uint16_t>labels[start]
+        scores[start * LANES] = pick(hit, node.score, NO_SCORE)
+        ids[start] = node.id
+        alive = walk_on(nodes, walks, alive, start, node, labels[start + 1], hit)
+    return alive
+
+
 cdef inline bint lattice_walk(
     const Node* nodes, Workspace* w, const int32_t* labels, Py_ssize_t size, int32_t* ids
 ) noexcept nogil:
     """Fill edge_scores, and ids[length - 1][last position]. False if the lanes are too few."""
-    cdef Walk* walks = w.walks
-    cdef int32_t* scores = w.edge_scores
-    cdef const Node* node
-    cdef size_t start, i, count, alive = 0
-    cdef uint32_t slot, follower, hit
-    for start in range(<size_t>size):
-        node = nodes + labels[start]
-        lanes_store(scores + start * LANES, lanes_fill(NO_SCORE))
-        scores[start * LANES] = node.score
-        ids[start] = node.id
-        follower = labels[start + 1]
-        slot = node.base + follower
-        prefetch(nodes + slot)
-        walks[alive] = Walk(start, slot)
-        alive += trie_may_follow(node, follower)
-    for _ in range(1, LANES):
-        if not alive:
-            break
-        labels += 1
-        scores += 1
-        ids += ID_STRIDE + 1
-        count, alive = alive, 0
-        for i in range(count):
-            start = walks[i].start
-            node = nodes + walks[i].slot
-            hit = node.label == labels[start]
-            scores[start * LANES] = pick(hit, node.score, NO_SCORE)
-            ids[start] = node.id
-            follower = labels[start + 1]
-            slot = node.base + follower
-            prefetch(nodes + slot)
-            walks[alive] = Walk(start, slot)
-            alive += hit & trie_may_follow(node, follower)
+    cdef size_t alive = walk_roots(nodes, w.walks, size, labels, w.edge_scores, ids), depth = 1, i
+    while alive and depth < LANES:
+        alive = walk_level(
+            nodes, w.walks, alive, labels + depth, w.edge_scores + depth,
+            ids + depth * (ID_STRIDE + 1),
+        )
+        depth += 1
     for i in range(alive):
-        if nodes[walks[i].slot].label == labels[walks[i].start + 1]:
+        if nodes[w.walks[i].slot].label == labels[w.walks[i].start + LANES]:
             return False
     return True
 

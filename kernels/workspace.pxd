@@ -12,7 +12,7 @@ cdef enum:
     WORDS_MAX = WINDOW_MAX // 2 + 1
     SPAN = 16384  # labels that lattice.pxd takes at once
     ID_STRIDE = SPAN + 80  # so that the rows of `edge_ids` fall into different cache sets
-    BLOCK = 512  # labels that are walked together: their `edge_scores` fit the L1 cache
+    BLOCK = 256  # labels that are walked together: their `edge_scores` fit the L1 cache
 
 
 cdef struct Item:  # queued labels whose ids are wanted together
@@ -69,6 +69,7 @@ cdef struct Workspace:
     Ints second
     Ints out
     uint64_t unchecked  # bytes read since the last look for a signal
+    const uint8_t* stop  # if not NULL, another thread sets it to end the call
 
 
 cdef inline void workspace_trim(Workspace* w, Py_ssize_t kept) noexcept nogil:
@@ -89,7 +90,9 @@ cdef extern from "Python.h":
     int PyErr_CheckSignals() except -1
 
 
-cdef inline int raise_signals() except -1 with gil:
+cdef inline int raise_signals(const Workspace* w) except -1 with gil:
+    if w.stop != NULL and w.stop[0]:  # only the main thread sees signals
+        raise KeyboardInterrupt
     return PyErr_CheckSignals()
 
 
@@ -98,5 +101,5 @@ cdef inline int note_progress(Workspace* w, Py_ssize_t size) except -1 nogil:
     w.unchecked += size
     if w.unchecked >> 24:
         w.unchecked = 0
-        raise_signals()
+        raise_signals(w)
     return 0

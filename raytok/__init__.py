@@ -23,6 +23,7 @@ from raytok.errors import (
 
 if TYPE_CHECKING:
     from raytok.batch import Padded, TokenBatch
+    from raytok.jobs.run import run_job
     from raytok.ray_runtime import start_ray
     from raytok.scoring.reranker import Reranker
     from raytok.stages.datasets import rerank, tokenize
@@ -40,6 +41,7 @@ _MODULES = {
     "TokenizeStage": "stages.tokenize",
     "Tokenizer": "tokenizer",
     "rerank": "stages.datasets",
+    "run_job": "jobs.run",
     "start_ray": "ray_runtime",
     "tokenize": "stages.datasets",
 }
@@ -60,6 +62,7 @@ __all__ = [
     "Tokenizer",
     "UnsupportedTokenizerError",
     "rerank",
+    "run_job",
     "start_ray",
     "tokenize",
 ]

@@ -1,7 +1,9 @@
 """The two engines that turn text into ids. Rows are always cut and framed by the kernel."""
 
+import contextlib
 import itertools
 import os
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,13 +26,8 @@ class LibraryEngine:
     def __init__(self, image: Image) -> None:
         import tokenizers
 
-        try:
+        with _library_errors(f"{image.header['reason']}, and tokenizers refuses it"):
             self._tokenizer = tokenizers.Tokenizer.from_buffer(image.arrays["source"].tobytes())
-        except (KeyboardInterrupt, SystemExit):
-            raise
-        except BaseException as error:  # a panic in the library is not an Exception
-            reason = image.header["reason"]
-            raise InvalidTokenizerError(f"{reason}, and tokenizers refuses it: {error}") from None
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
         self._tokenizer.post_processor = None
@@ -58,10 +55,21 @@ class LibraryEngine:
         return encoder.Column.from_buffers(flat, offsets, statuses, repeats)
 
     def _ids(self, texts: list[str]) -> list[NDArray[np.int32]]:
-        encodings = self._tokenizer.encode_batch_fast(texts, add_special_tokens=False)
+        with _library_errors("tokenizers cannot encode with this tokenizer.json"):
+            encodings = self._tokenizer.encode_batch_fast(texts, add_special_tokens=False)
         rows = [np.array(encoding.ids, np.int32) for encoding in encodings]
         # A model's own vocabulary can still spell a control token; such an id is left out.
         return [row[~np.isin(row, self._control)] for row in rows] if self._control else rows
+
+
+@contextlib.contextmanager
+def _library_errors(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (KeyboardInterrupt, SystemExit, MemoryError):
+        raise
+    except BaseException as error:  # a panic in the library is not an Exception
+        raise InvalidTokenizerError(f"{what}: {error}") from None
 
 
 def _checked(value: str | bytes | None) -> tuple[str, int]:

@@ -14,6 +14,7 @@ SETTINGS = (
     "sentence_bert_config.json",
     "config_sentence_transformers.json",
     "modules.json",
+    "chat_template.jinja",
 )
 # These number their positions from the padding id plus one.
 OFFSET_POSITIONS = ("roberta", "xlm-roberta", "xlm-roberta-xl", "camembert", "mpnet")
@@ -105,6 +106,8 @@ def _quiet_bar() -> Any:
 
 
 def _read(path: Path) -> Any:
+    if path.suffix != ".json":
+        return path.read_text("utf-8")
     try:
         value = json.loads(path.read_bytes())
     except ValueError as error:

@@ -164,9 +164,9 @@ class Tokenizer:
         statuses = np.empty(rows, np.uint8)
         texts, pairs = [*columns, None][:2]
 
-        def run(start: int, stop: int) -> NDArray[np.int32]:
+        def run(start: int, stop: int, cancel: bytearray | None = None) -> NDArray[np.int32]:
             outputs = (array[start:stop] for array in (offsets[1:], pair_starts, statuses))
-            return self._encoder.encode_rows(plan, texts, pairs, start, *outputs)
+            return self._encoder.encode_rows(plan, texts, pairs, start, *outputs, cancel)
 
         try:
             ids = run(0, rows) if min(threads, rows) < 2 else _in_threads(run, rows, threads)
@@ -214,9 +214,9 @@ def _plan(
 
 def _in_threads(run: Any, rows: int, threads: int) -> NDArray[np.int32]:
     bounds = np.linspace(0, rows, min(rows, threads * PARTS_PER_THREAD) + 1).astype(int).tolist()
-    pool = ThreadPoolExecutor(threads)
+    pool, cancel = ThreadPoolExecutor(threads), bytearray(1)
     try:
-        parts = list(pool.map(run, bounds[:-1], bounds[1:]))
+        parts = list(pool.map(run, bounds[:-1], bounds[1:], itertools.repeat(cancel)))
         starts = [0, *itertools.accumulate(map(len, parts))]
         if starts[-1] > MAX_IDS:
             raise OverflowError
@@ -224,4 +224,5 @@ def _in_threads(run: Any, rows: int, threads: int) -> NDArray[np.int32]:
         list(pool.map(np.copyto, np.split(ids, starts[1:-1]), parts))
         return ids
     finally:
-        pool.shutdown(wait=False, cancel_futures=True)  # Ctrl-C does not wait for the rest
+        cancel[0] = 1  # after Ctrl-C, the other threads stop too
+        pool.shutdown(cancel_futures=True)

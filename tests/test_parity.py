@@ -3,7 +3,8 @@
 import random
 
 import pytest
-from generate import awkward_text, tiny_spec, tiny_text
+from fuzz import fuzz_pipelines
+from generate import awkward_text
 from reference import (
     CASES,
     DATA,
@@ -11,11 +12,9 @@ from reference import (
     both,
     corpus,
     expected_row,
-    load_both,
     mismatches,
     needs_data,
     read_lines,
-    write_spec,
 )
 
 CHARS = [chr(point) for point in range(0x110000) if not 0xD800 <= point <= 0xDFFF]
@@ -126,17 +125,6 @@ def test_long_runs(name, unit):
     assert mismatches(*both(name), texts) == []
 
 
-def check_tiny_tokenizer(rng, folder):
-    tokenizer, oracle = load_both(write_spec(folder, tiny_spec(rng)))
-    texts = [tiny_text(rng) for _ in range(150)] + [tiny_text(rng, 400) for _ in range(10)]
-    texts += ["a" * 45, tiny_text(rng, 9000)]
-    assert mismatches(tokenizer, oracle, texts) == []
-    limit = rng.randrange(12)
-    expected = [encoding.ids[:limit] for encoding in oracle.encode_batch_fast(texts)]
-    assert tokenizer.encode_batch(texts, max_length=limit).to_arrow().to_pylist() == expected
-    return tokenizer.backend
-
-
 def test_tiny_vocabularies_in_random_pipelines(tmp_path):
-    backends = [check_tiny_tokenizer(random.Random(seed), tmp_path) for seed in range(120)]
+    backends = [fuzz_pipelines(random.Random(seed), tmp_path) for seed in range(120)]
     assert backends.count("kernel") > 110

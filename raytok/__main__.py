@@ -1,0 +1,5 @@
+import sys
+
+from raytok.cli import main
+
+sys.exit(main())

@@ -1,0 +1,40 @@
+"""Turns what Ray raises for a failed job into one error that names the cause."""
+
+import contextlib
+import errno
+from collections.abc import Iterator
+
+from raytok.errors import JobError, RaytokError
+
+RESUME = "the same command resumes"
+
+
+@contextlib.contextmanager
+def explained() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        causes = list(_causes(error))
+        for cause in causes:
+            if isinstance(cause, OSError) and cause.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise JobError(f"the disk is full: make room, and {RESUME}") from error
+        ours = [c for c in causes if isinstance(c, RaytokError) and not _is_rays(c)]
+        if ours:
+            raise ours[0] from ours[0].__cause__
+        if not _is_rays(error) and not isinstance(error, OSError):
+            raise
+        lines = [line.strip() for line in str(causes[-1]).splitlines() if line.strip()]
+        summary = " ".join(lines[-2:] if "Traceback" in str(causes[-1]) else lines)
+        raise JobError(f"{type(causes[-1]).__name__}: {summary:.600} ({RESUME})") from error
+
+
+def _is_rays(error: BaseException) -> bool:
+    return any(kind.__module__.startswith("ray.") for kind in type(error).__mro__)
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    for _ in range(20):
+        if not isinstance(error, BaseException):
+            return
+        yield error
+        error = getattr(error, "cause", None) or error.__cause__

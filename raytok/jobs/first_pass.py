@@ -1,0 +1,72 @@
+"""The pass that tokenizes and scores: map-only, so that it can resume at any part."""
+
+import dataclasses
+import logging
+from typing import Any
+
+import pyarrow as pa
+import ray
+
+from raytok.jobs.inputs.first_stage import ERROR
+from raytok.jobs.ledger import Ledger, PartSink
+from raytok.jobs.plan import Plan
+from raytok.jobs.progress import show_progress
+from raytok.jobs.source import Remaining, Source
+from raytok.stages import datasets, pools
+
+# By device; None is a job that only tokenizes.
+READ_BYTES = {"cpu": 1 << 20, "cuda": 16 << 20, None: 16 << 20}
+PART_ROWS = {"cpu": None, "cuda": 16_384, None: None}  # a few seconds of work
+BLOCKS_IN_MEMORY = 24  # for each scorer or tokenizer, on one machine
+
+
+def quiet_ray_data() -> None:
+    """Unless raytok logs at DEBUG, Ray Data's messages go to its own log files alone."""
+    if not logging.getLogger("raytok").isEnabledFor(logging.DEBUG):
+        for name in ("ray", "ray.data", "ray.data.exceptions"):
+            for handler in logging.getLogger(name).handlers:
+                if isinstance(handler, logging.StreamHandler):
+                    handler.addFilter(lambda record: False)
+    context = ray.data.DataContext.get_current()
+    context.enable_progress_bars = context.print_on_execution_start = False
+
+
+def run_first_pass(
+    plan: Plan, source: Source, schema: pa.Schema, ledger: Ledger, **overrides: Any
+) -> None:
+    capacity, columns = pools.read_capacity(), plan.pairs.columns
+    device = None
+    if plan.command == "rerank":
+        device = pools.choose_device(plan.score_options.device, capacity)
+    remaining = Remaining(source, ledger.done(), ledger.folder, READ_BYTES[device])
+    ds = ray.data.read_datasource(remaining, override_num_blocks=remaining.task_count)
+    context = ds.context
+    context.checkpoint_config = ledger.checkpoint_config()
+    context.target_max_block_size = 4 * READ_BYTES[device] if device else READ_BYTES[device]
+    if capacity.embedded:
+        actors = max(1, capacity.gpus if device == "cuda" else capacity.cpus // 2)
+        limits = context.execution_options.resource_limits
+        memory = actors * BLOCKS_IN_MEMORY * READ_BYTES[device]
+        context.execution_options.resource_limits = limits.copy(object_store_memory=memory)
+        context.execution_options.preserve_order = True
+
+    shared = {"error_column": ERROR, "drop_columns": plan.dropped, "traced": True}
+    shared |= dataclasses.asdict(plan.token_options)
+    if device is None:
+        assert columns.text
+        actor_count = plan.pool_options.tokenizers
+        ds = datasets.tokenize(
+            ds, plan.tokenizer, columns.text, columns.pair, tokenizers=actor_count, **shared
+        )
+    else:
+        shared |= dataclasses.asdict(plan.score_options) | dataclasses.asdict(plan.pool_options)
+        shared |= {"query_column": columns.text, "document_column": columns.pair}
+        shared |= {
+            "score_column": plan.output_options.score_column,
+            "tokenized": bool(plan.pairs.tokens),
+        }
+        ds = datasets.rerank(ds, plan.tokenizer, **shared, **overrides)
+    ids = [name for name in (columns.query_id, columns.document_id) if name]
+    with show_progress(ledger, source.rows):
+        ds.write_datasink(PartSink(ledger.folder, ledger.parts, schema, ids, PART_ROWS[device]))
+    ledger.refresh()

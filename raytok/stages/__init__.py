@@ -1,0 +1,1 @@
+"""Ray Data stages, and the Dataset-to-Dataset functions made of them."""

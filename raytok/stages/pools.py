@@ -1,0 +1,128 @@
+"""How many actors each stage gets, and what they reserve.
+
+Ray Data's reads and writes need a whole free CPU: actors that reserve them all hang the job. So
+actors share at most the CPUs beyond the first, and a scorer on a GPU reserves none.
+"""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import ray
+from ray._private.accelerators import NvidiaGPUAcceleratorManager
+
+from raytok.errors import InputError
+from raytok.options import PoolOptions
+from raytok.ray_runtime import is_embedded
+
+BLOCK_ROWS = {"cpu": 64, "cuda": 4096}  # seconds of work on a CPU; far above Ray's 10 ms on a GPU
+CORES_PER_SCORER = 8  # one forward pass gains little from more
+CLUSTER_SCORER_CORES = 2
+GPUS_PER_TOKENIZER = 8
+MOST_ACTORS = 256  # of a pool whose cluster states no limit
+# A block may be lost this often before the job fails, and an actor restarted this often.
+RETRIES = {"max_task_retries": 3, "max_restarts": 20}
+
+
+@dataclass(frozen=True)
+class Pool:
+    least: int
+    most: int
+    num_cpus: float
+    num_gpus: int = 0
+    threads: int = 1
+    calls: int = 1  # at once: a second block queues on the GPU behind the first
+
+    def arguments(self) -> dict[str, Any]:
+        """The arguments of `map_batches` for this pool."""
+        strategy = ray.data.ActorPoolStrategy(
+            min_size=self.least,
+            max_size=self.most,
+            max_concurrent_calls_per_actor=self.calls,
+            enable_true_multi_threading=self.calls > 1,
+            max_tasks_in_flight_per_actor=self.calls + 2,
+        )
+        gpus = {"num_gpus": self.num_gpus} if self.num_gpus else {}
+        return {"compute": strategy, "num_cpus": self.num_cpus, **gpus, **RETRIES}
+
+
+@dataclass(frozen=True)
+class Capacity:
+    """The most that a cluster can have; infinite where that is unknown."""
+
+    cpus: float
+    gpus: float
+    gpus_now: float
+    embedded: bool
+
+
+def read_capacity() -> Capacity:
+    """Of the Ray that runs; or, if none does, of the one that would start on this machine."""
+    if not ray.is_initialized():
+        gpus = NvidiaGPUAcceleratorManager.get_current_node_num_accelerators()
+        return Capacity(ray._private.utils.get_num_cpus(), gpus, gpus, True)
+    now, embedded = ray.cluster_resources(), is_embedded()
+    cpus, gpus = now.get("CPU", 0), now.get("GPU", 0)
+    autoscaler = None if embedded else ray._private.state.state.get_cluster_config()
+    if autoscaler and autoscaler.node_group_configs:
+        groups = autoscaler.node_group_configs
+        counts = [MOST_ACTORS if group.max_count < 0 else group.max_count for group in groups]
+        most = {
+            name: sum(
+                count * g.resources.get(name, 0) for count, g in zip(counts, groups, strict=True)
+            )
+            for name in ("CPU", "GPU")
+        }
+        return Capacity(max(cpus, most["CPU"]), max(gpus, most["GPU"]), gpus, False)
+    if embedded:
+        return Capacity(cpus, gpus, gpus, True)
+    return Capacity(cpus or math.inf, gpus or math.inf, gpus, False)  # nodes may yet be added
+
+
+def choose_device(device: str, capacity: Capacity) -> str:
+    if device.startswith("cuda:"):
+        raise InputError(f"device is {device!r}, but Ray assigns the GPUs: use cuda")
+    if device == "cpu" or (device == "auto" and capacity.embedded and not capacity.gpus):
+        return "cpu"
+    if not capacity.gpus:
+        raise InputError("this Ray has no GPU and cannot add one; device cpu scores without")
+    return "cuda"
+
+
+def plan_tokenizers(options: PoolOptions, capacity: Capacity, wanted: float) -> Pool:
+    """Up to `wanted` actors, on half the CPUs at most, as reading and writing cost as much."""
+    spare = max(capacity.cpus - 1, 0)
+    if options.tokenizers and options.tokenizers > max(capacity.cpus, 1):
+        raise InputError(f"{options.tokenizers} tokenizers can never fit {capacity.cpus:g} CPUs")
+    most = options.tokenizers or max(1, int(min(wanted, capacity.cpus / 2, MOST_ACTORS)))
+    return Pool(options.tokenizers or 1, most, _share(spare, most, 1))
+
+
+def plan_reranking(options: PoolOptions, device: str, capacity: Capacity) -> tuple[Pool, Pool]:
+    """Return the tokenizers' pool and the scorers'."""
+    room, unit = (capacity.gpus, "GPUs") if device == "cuda" else (capacity.cpus, "CPUs")
+    if (options.scorers or 1) > room:
+        raise InputError(f"{options.scorers or 1} scorers can never fit {room:g} {unit}")
+    if device == "cuda":
+        most = options.scorers or int(min(room, MOST_ACTORS))
+        least = options.scorers or (most if capacity.embedded else 1)
+        tokenizers = plan_tokenizers(options, capacity, math.ceil(most / GPUS_PER_TOKENIZER))
+        return tokenizers, Pool(least, most, 0, num_gpus=1, calls=2)
+    tokenizers = plan_tokenizers(options, capacity, 1)
+    tokenizers = dataclasses.replace(tokenizers, num_cpus=tokenizers.num_cpus / 4)
+    spare = capacity.cpus - 1 - tokenizers.most * tokenizers.num_cpus
+    if capacity.embedded:  # tokenizing is a thousandth of the work, so scorers use every core
+        count = options.scorers or math.ceil(room / CORES_PER_SCORER)
+        threads = max(1, int(room // count))
+        return tokenizers, Pool(count, count, _share(spare, count, threads), threads=threads)
+    threads = int(min(CLUSTER_SCORER_CORES, room))
+    most = options.scorers or max(1, int(min(spare / threads, MOST_ACTORS)))
+    return tokenizers, Pool(
+        options.scorers or 1, most, _share(spare, most, threads), threads=threads
+    )
+
+
+def _share(cpus: float, actors: int, most: int) -> float:
+    share = min(max(cpus, 0) / actors, most)
+    return int(share) if share >= 1 else math.floor(share * 100) / 100
