@@ -158,7 +158,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _set_up_logs(verbose: bool) -> None:
-    logging.getLogger("raytok").addHandler(logging.StreamHandler())
+    logging.getLogger("raytok").handlers = [logging.StreamHandler()]
     logging.getLogger("raytok").setLevel(logging.DEBUG if verbose else logging.INFO)
     if not verbose:
         os.environ.setdefault("HF_HUB_VERBOSITY", "error")

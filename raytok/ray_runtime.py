@@ -8,8 +8,10 @@ a link to each entry of the user's own, through which credentials and caches are
 
 import atexit
 import contextlib
+import functools
 import logging
 import os
+import secrets
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -24,6 +26,7 @@ LOOPBACK = {
     "RAY_USAGE_STATS_REPORT_URL": "none://off",
 }
 BOOTSTRAP_FILE = "ray_bootstrap_config.yaml"
+TOKEN_FILE = ".ray/auth_token"
 
 
 def start_ray(address: str | None = None, **init_options: Any) -> None:
@@ -32,15 +35,12 @@ def start_ray(address: str | None = None, **init_options: Any) -> None:
     Does nothing if Ray is running already. Other arguments go to `ray.init`.
     """
     os.environ.setdefault("RAY_DATA_PARQUET_FOOTER_NUM_ACTORS", "1")  # 8 processes otherwise
-    verbose = logging.getLogger("raytok").isEnabledFor(logging.DEBUG)
-    if not verbose:
-        os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")  # Ray's core logs past Python
     import ray
 
     if ray.is_initialized():
         return
     address = cluster_address(address)
-    if not verbose:
+    if not logging.getLogger("raytok").isEnabledFor(logging.DEBUG):
         init_options = {"logging_level": logging.ERROR, "log_to_driver": False} | init_options
     if address:
         try:
@@ -66,14 +66,28 @@ def is_embedded() -> bool:
     return node is not None and node.is_head()
 
 
+def count_gpus() -> int:
+    """The NVIDIA GPUs that Ray finds on this machine."""
+    from ray._private.accelerators import NvidiaGPUAcceleratorManager
+
+    return NvidiaGPUAcceleratorManager.get_current_node_num_accelerators()
+
+
+@functools.cache
 def loopback_environment() -> dict[str, str]:
     """The variables under which a Ray head contacts nothing but this machine."""
     real, home = Path(os.path.expanduser("~")), Path(tempfile.mkdtemp(prefix="raytok-home-"))
     atexit.register(shutil.rmtree, home, ignore_errors=True)  # it removes links, not their targets
     (home / BOOTSTRAP_FILE).write_text("{}")
+    token = secrets.token_hex()  # Ray would make one too, and announce it
+    with contextlib.suppress(OSError):
+        token = (real / TOKEN_FILE).read_text()
+    (home / TOKEN_FILE).parent.mkdir()
+    (home / TOKEN_FILE).touch(0o600)
+    (home / TOKEN_FILE).write_text(token)
     with contextlib.suppress(OSError):
         for entry in real.iterdir():
-            if entry.name != BOOTSTRAP_FILE:
+            if not (home / entry.name).exists():
                 (home / entry.name).symlink_to(entry)
     cache = os.environ.get("XDG_CACHE_HOME") or str(real / ".cache")  # it may not exist yet
     return LOOPBACK | {"HOME": str(home), "XDG_CACHE_HOME": cache}

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import re
 from collections.abc import Iterator
 
 from raytok.errors import JobError, RaytokError
@@ -23,9 +24,17 @@ def explained() -> Iterator[None]:
             raise ours[0] from ours[0].__cause__
         if not _is_rays(error) and not isinstance(error, OSError):
             raise
-        lines = [line.strip() for line in str(causes[-1]).splitlines() if line.strip()]
-        summary = " ".join(lines[-2:] if "Traceback" in str(causes[-1]) else lines)
-        raise JobError(f"{type(causes[-1]).__name__}: {summary:.600} ({RESUME})") from error
+        raise JobError(_summary(causes)) from error
+
+
+def _summary(causes: list[BaseException]) -> str:
+    cause = next((cause for cause in reversed(causes) if str(cause).strip()), causes[0])
+    # An error in an actor's constructor arrives only as the text of its traceback.
+    if ours := re.findall(r"^raytok\.errors\.\w+: (.*)", str(cause), re.MULTILINE):
+        return ours[-1]
+    lines = [line.strip() for line in str(cause).splitlines() if line.strip()]
+    text = " ".join(lines[-1:] if 'File "' in str(cause) else lines)
+    return f"{type(cause).__name__}: {text:.700} ({RESUME})"
 
 
 def _is_rays(error: BaseException) -> bool:

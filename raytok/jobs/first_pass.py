@@ -67,6 +67,6 @@ def run_first_pass(
         }
         ds = datasets.rerank(ds, plan.tokenizer, **shared, **overrides)
     ids = [name for name in (columns.query_id, columns.document_id) if name]
-    with show_progress(ledger, source.rows):
+    with show_progress(ledger, source.rows, device == "cuda"):
         ds.write_datasink(PartSink(ledger.folder, ledger.parts, schema, ids, PART_ROWS[device]))
     ledger.refresh()

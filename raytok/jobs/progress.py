@@ -15,18 +15,29 @@ log = logging.getLogger("raytok")
 
 
 @contextlib.contextmanager
-def show_progress(ledger: Ledger, rows: int) -> Iterator[None]:
+def show_progress(ledger: Ledger, rows: int, expects_gpu: bool) -> Iterator[None]:
     terminal, stopped = sys.stderr.isatty(), threading.Event()
     first, began = ledger.rows, time.monotonic()
     bar = tqdm(total=rows, initial=first, unit=" rows", smoothing=0.05, disable=not terminal)
 
     def follow() -> None:
+        nonlocal expects_gpu
         pause = least = 0.5 if terminal else 30
         while not stopped.wait(pause):
             started = time.monotonic()
             with contextlib.suppress(OSError):
                 ledger.refresh()
             bar.update(ledger.rows - bar.n)
+            newest = next(reversed(ledger.entries.values()), {"spans": []})
+            if (
+                expects_gpu
+                and ledger.rows > first
+                and any(s.get("device") == "cpu" for s in newest["spans"])
+            ):
+                log.warning(
+                    "A scorer runs on its CPU: the node's GPU is only logical, or has no driver."
+                )
+                expects_gpu = False
             if not terminal:
                 log.info(tqdm.format_meter(ledger.rows, rows, started - began, 0, initial=first))
             pause = max(least, 50 * (time.monotonic() - started))  # a long listing is done rarely

@@ -15,15 +15,6 @@ from raytok.errors import InputError
 TRACE_PREFIX = "_raytok_trace_"
 
 
-def fetch(value: Any) -> Any:
-    """Return the value, from Ray's object store if it is a reference."""
-    if type(value).__name__ != "ObjectRef":
-        return value
-    import ray
-
-    return ray.get(value)
-
-
 def column_names(batch: Any) -> list[str]:
     return batch.column_names if isinstance(batch, pa.Table) else list(batch)
 

@@ -86,6 +86,8 @@ def rerank(
     if device == "cuda" and not capacity.gpus_now:
         log.warning("Waiting for a GPU node: the cluster has none yet. Device cpu scores without.")
     tokenizers, scorers = pools.plan_reranking(pool_options, device, capacity)
+    if device == "cpu":
+        score_options = dataclasses.replace(score_options, device="cpu")
     block_rows = pool_options.block_rows or pools.BLOCK_ROWS[device]
 
     shared = {"model": ray.put(tokenizer), "traced": traced, **dataclasses.asdict(token_options)}
@@ -102,7 +104,7 @@ def rerank(
     local = tokenizer.files.revision is None and not capacity.embedded
     ds = _stage(
         ds, score_stage, scorers, block_rows if scorers.num_gpus else None, **shared,
-        **dataclasses.asdict(score_options) | {"device": device}, score_column=score_column,
+        **dataclasses.asdict(score_options), score_column=score_column,
         drop_columns=drop_columns, threads=scorers.threads,
         folder=ray.put(_read_folder(tokenizer.files)) if local else None,
     )  # fmt: skip

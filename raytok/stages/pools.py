@@ -6,23 +6,24 @@ actors share at most the CPUs beyond the first, and a scorer on a GPU reserves n
 
 import dataclasses
 import math
+import os
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import ray
-from ray._private.accelerators import NvidiaGPUAcceleratorManager
+import yaml
 
 from raytok.errors import InputError
 from raytok.options import PoolOptions
-from raytok.ray_runtime import is_embedded
+from raytok.ray_runtime import BOOTSTRAP_FILE, count_gpus, is_embedded
 
 BLOCK_ROWS = {"cpu": 64, "cuda": 4096}  # seconds of work on a CPU; far above Ray's 10 ms on a GPU
 CORES_PER_SCORER = 8  # one forward pass gains little from more
 CLUSTER_SCORER_CORES = 2
 GPUS_PER_TOKENIZER = 8
 MOST_ACTORS = 256  # of a pool whose cluster states no limit
-# A block may be lost this often before the job fails, and an actor restarted this often.
-RETRIES = {"max_task_retries": 3, "max_restarts": 20}
+BLOCK_RETRIES = 3  # a block that kills its actor once more than this fails the job
 
 
 @dataclass(frozen=True)
@@ -44,40 +45,54 @@ class Pool:
             max_tasks_in_flight_per_actor=self.calls + 2,
         )
         gpus = {"num_gpus": self.num_gpus} if self.num_gpus else {}
-        return {"compute": strategy, "num_cpus": self.num_cpus, **gpus, **RETRIES}
+        return {
+            "compute": strategy,
+            "num_cpus": self.num_cpus,
+            **gpus,
+            "max_task_retries": BLOCK_RETRIES,
+        }
 
 
 @dataclass(frozen=True)
 class Capacity:
-    """The most that a cluster can have; infinite where that is unknown."""
+    """What a cluster can have. Unless it is `bounded`, nodes may add to that."""
 
     cpus: float
     gpus: float
     gpus_now: float
     embedded: bool
+    bounded: bool = True
+
+    def check(self, actors: int | None, name: str, room: float, unit: str) -> None:
+        if self.bounded and (actors or 1) > room:
+            raise InputError(f"{actors or 1} {name} can never fit {room:g} {unit}")
 
 
 def read_capacity() -> Capacity:
     """Of the Ray that runs; or, if none does, of the one that would start on this machine."""
     if not ray.is_initialized():
-        gpus = NvidiaGPUAcceleratorManager.get_current_node_num_accelerators()
+        gpus = count_gpus()
         return Capacity(ray._private.utils.get_num_cpus(), gpus, gpus, True)
-    now, embedded = ray.cluster_resources(), is_embedded()
-    cpus, gpus = now.get("CPU", 0), now.get("GPU", 0)
-    autoscaler = None if embedded else ray._private.state.state.get_cluster_config()
-    if autoscaler and autoscaler.node_group_configs:
-        groups = autoscaler.node_group_configs
-        counts = [MOST_ACTORS if group.max_count < 0 else group.max_count for group in groups]
-        most = {
-            name: sum(
-                count * g.resources.get(name, 0) for count, g in zip(counts, groups, strict=True)
-            )
-            for name in ("CPU", "GPU")
-        }
-        return Capacity(max(cpus, most["CPU"]), max(gpus, most["GPU"]), gpus, False)
-    if embedded:
+    cpus, gpus = (ray.cluster_resources().get(name, 0) for name in ("CPU", "GPU"))
+    if is_embedded():
         return Capacity(cpus, gpus, gpus, True)
-    return Capacity(cpus or math.inf, gpus or math.inf, gpus, False)  # nodes may yet be added
+    if most := _launcher_limits():
+        return Capacity(max(cpus, most[0]), max(gpus, most[1]), gpus, False)
+    return Capacity(cpus or MOST_ACTORS, max(gpus, MOST_ACTORS), gpus, False, bounded=False)
+
+
+def _launcher_limits() -> list[float]:
+    """The most CPUs and GPUs, if this is the head of a cluster that Ray's launcher started."""
+    path = Path(os.path.expanduser("~"), BOOTSTRAP_FILE)
+    config = (yaml.safe_load(path.read_bytes()) if path.exists() else None) or {}
+    kinds = config.get("available_node_types", {}).values()
+    if not kinds or not all(kind.get("resources") for kind in kinds):
+        return []
+    counts = [kind.get("max_workers", config.get("max_workers", MOST_ACTORS)) for kind in kinds]
+    return [
+        sum(n * kind["resources"].get(name, 0) for n, kind in zip(counts, kinds, strict=True))
+        for name in ("CPU", "GPU")
+    ]
 
 
 def choose_device(device: str, capacity: Capacity) -> str:
@@ -93,8 +108,7 @@ def choose_device(device: str, capacity: Capacity) -> str:
 def plan_tokenizers(options: PoolOptions, capacity: Capacity, wanted: float) -> Pool:
     """Up to `wanted` actors, on half the CPUs at most, as reading and writing cost as much."""
     spare = max(capacity.cpus - 1, 0)
-    if options.tokenizers and options.tokenizers > max(capacity.cpus, 1):
-        raise InputError(f"{options.tokenizers} tokenizers can never fit {capacity.cpus:g} CPUs")
+    capacity.check(options.tokenizers, "tokenizers", max(capacity.cpus, 1), "CPUs")
     most = options.tokenizers or max(1, int(min(wanted, capacity.cpus / 2, MOST_ACTORS)))
     return Pool(options.tokenizers or 1, most, _share(spare, most, 1))
 
@@ -102,8 +116,7 @@ def plan_tokenizers(options: PoolOptions, capacity: Capacity, wanted: float) -> 
 def plan_reranking(options: PoolOptions, device: str, capacity: Capacity) -> tuple[Pool, Pool]:
     """Return the tokenizers' pool and the scorers'."""
     room, unit = (capacity.gpus, "GPUs") if device == "cuda" else (capacity.cpus, "CPUs")
-    if (options.scorers or 1) > room:
-        raise InputError(f"{options.scorers or 1} scorers can never fit {room:g} {unit}")
+    capacity.check(options.scorers, "scorers", room, unit)
     if device == "cuda":
         most = options.scorers or int(min(room, MOST_ACTORS))
         least = options.scorers or (most if capacity.embedded else 1)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from raytok import DEFAULT_MODEL
 from raytok.errors import InputError, InputTypeError
@@ -16,7 +17,8 @@ from raytok.framing import Framer
 from raytok.model_files import ModelFiles
 from raytok.options import ScoreOptions, TokenOptions, split_options
 from raytok.rows import Rows
-from raytok.stages.blocks import extend, fetch, read_column, trace
+from raytok.stages.actor import check_restarts, fetch, holds_real_gpu
+from raytok.stages.blocks import extend, read_column, trace
 
 
 class ScoreStage:
@@ -40,6 +42,7 @@ class ScoreStage:
         traced: bool = False,
         **options: Any,
     ) -> None:
+        check_restarts()
         token_options, score_options = split_options(options, TokenOptions, ScoreOptions)
         self._framer = Framer(fetch(model), revision, token_options)
         self._ids_column, self._pair_start_column = ids_column, pair_start_column
@@ -56,20 +59,27 @@ class ScoreStage:
     def load_scorer(self, options: ScoreOptions, files: ModelFiles, threads: int | None) -> Any:
         from raytok.scoring.scorer import Scorer
 
+        if options.device == "auto" and holds_real_gpu():  # an error, if torch cannot use it
+            options = dataclasses.replace(options, device="cuda")
         return Scorer(self._framer, options, files, threads)
 
     def __call__(self, batch: Any) -> pa.Table:
-        rows = self._read_rows(batch)
+        ids = _to_arrow(batch, self._ids_column, pa.list_(pa.int32()))
+        pair_starts = _to_arrow(batch, self._pair_start_column, pa.int32())
+        rows = self._read_rows(ids, pair_starts.fill_null(0).to_numpy())
         scored = self.scorer.submit(rows)()
         added = {self._score_column: pa.array(scored.scores, mask=rows.lengths == 0)}
         if self._traced:
             facts = {"tokens": scored.tokens, "padding": scored.padding}
             added |= trace("score", len(rows), scored.started, **facts, **self.scorer.description)
-        return extend(batch, added, self._dropped)
+        if isinstance(batch, pa.Table):
+            return extend(batch, added, self._dropped)
+        # Ray would turn these two back into tensors and floats.
+        tokens = {self._ids_column: ids, self._pair_start_column: pair_starts}
+        kept = {name: column for name, column in tokens.items() if name not in self._dropped}
+        return extend(batch, kept | added, [*self._dropped, *tokens])
 
-    def _read_rows(self, batch: Any) -> Rows:
-        ids = _to_arrow(batch, self._ids_column, pa.large_list(pa.int32()))
-        pair_starts = _to_arrow(batch, self._pair_start_column, pa.int32()).fill_null(0).to_numpy()
+    def _read_rows(self, ids: pa.Array, pair_starts: NDArray[np.int32]) -> Rows:
         lengths, flat = pc.list_value_length(ids).fill_null(0).to_numpy(), ids.flatten()
         first, second = self._framer.template.text_lengths(lengths, pair_starts)
         wrong = (lengths > 0) & ((first < 0) | (second < 0))

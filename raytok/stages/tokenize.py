@@ -11,7 +11,8 @@ from raytok import DEFAULT_MODEL
 from raytok.batch import PROBLEMS
 from raytok.framing import Framer
 from raytok.options import TokenOptions, split_options
-from raytok.stages.blocks import column_names, extend, fetch, read_column, trace
+from raytok.stages.actor import check_restarts, fetch
+from raytok.stages.blocks import column_names, extend, read_column, trace
 
 REASONS = pa.array([PROBLEMS.get(status) for status in range(max(PROBLEMS) + 1)])
 
@@ -41,6 +42,7 @@ class TokenizeStage:
         traced: bool = False,
         **options: Any,
     ) -> None:
+        check_restarts()
         self._framer = Framer(fetch(model), revision, *split_options(options, TokenOptions))
         self._text_column, self._pair_column = text_column, pair_column
         self._ids_column, self._pair_start_column = ids_column, pair_start_column

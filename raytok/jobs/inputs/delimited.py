@@ -123,18 +123,19 @@ def _rows(layout: Layout) -> Iterator[list[str]]:
 
 def _tabs_are_quoted(layout: Layout) -> bool:
     """Spreadsheets quote the cells of a TSV where they must; data sets such as MS MARCO never do."""
-    opens = needless = False
+    opens = needless = doubled = False
     with layout.file.text(layout.encoding) as text:
         for number, line in enumerate(text, 1):
             if number >= layout.skipped and (line.startswith('"') or '\t"' in line):
                 if number == layout.skipped:
                     return True
                 opens = True
+                doubled = doubled or bool(re.search(r'(^|\t)"[^"\t]*""', line))
                 needless = needless or bool(re.search(r'(^|\t)"[^"\t,;]*"(\t|\r?$)', line))
     if not opens:
         return False
     quoted, plain = (_count_rows(replace(layout, quoted=choice)) for choice in (True, False))
-    if quoted is None or plain is None or (quoted == plain and not needless):
+    if quoted is None or plain is None or ((quoted == plain or doubled) and not needless):
         return quoted is not None
     raise InputError(
         f"{layout.file} has cells that start with a quotation mark, and reads either way: pass "
