@@ -1,1 +1,1 @@
-"""The commands behind the figures in docs/performance.md: `python -m benchmarks --help`."""
+"""The commands behind the figures in docs/performance.md, which lists them."""

@@ -153,8 +153,9 @@ cdef inline bint lattice_trace(
     cdef int32_t id, after = NO_ID, unk_id = t.s.unk_id
     while last >= first:
         lead = <int64_t>w.winners[last] - w.runners_up[last]
-        if rarely(lead <= needed) and not lead_is_safe(t, w.labels.data + origin, first, last, lead):
-            return False
+        if rarely(lead <= needed):
+            if not lead_is_safe(t, w.labels.data + origin, first, last, lead):
+                return False
         depth = w.winners[last] & (LANES - 1)
         id = w.edge_ids[depth * ID_STRIDE + last]
         if not rarely(id == NO_ID or (id == unk_id and after == id)):

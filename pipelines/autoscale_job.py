@@ -1,4 +1,4 @@
-"""A resumable job for `ray job submit`: the cluster grows GPU nodes for it, and drops them after."""
+"""A resumable job for `ray job submit`: the cluster adds GPU nodes, and drops them after."""
 
 import argparse
 import json

@@ -13,7 +13,7 @@ THP_SWITCH = Path("/sys/kernel/mm/transparent_hugepage/enabled")
 ADVICE = {
     "hugetlb": "reserved 2 MB pages",
     "transparent": "2 MB pages; to reserve some, 8 for each actor: sudo sysctl vm.nr_hugepages=64",
-    "ordinary": f"4 KB pages, which are slower; for 2 MB pages: echo madvise | sudo tee {THP_SWITCH}",
+    "ordinary": f"slower 4 KB pages; for 2 MB pages: echo madvise | sudo tee {THP_SWITCH}",
 }
 
 

@@ -84,7 +84,7 @@ class Framer:
     def _window_shapes(
         self, lengths: NDArray[np.integer], pair_starts: NDArray[np.integer]
     ) -> tuple[NDArray[np.integer], NDArray[np.integer], NDArray[np.integer]]:
-        """For each row: document tokens in a window, the step between two, and how many cover it."""
+        """For each row: document tokens in a window, the step, and the windows it needs."""
         query, document = self.template.text_lengths(lengths, pair_starts)
         widths = np.maximum(self._budget - query, 1)
         overlap = self.options.window_overlap

@@ -49,6 +49,7 @@ def start_ray(address: str | None = None, **init_options: Any) -> None:
             raise JobError(f"no Ray cluster answers at {address}: {error}") from error
         return
     ray._private.ray_constants.ENABLE_RAY_CLUSTER = False  # it read the variable at import
+    os.environ.update(LOOPBACK)  # these stay: Ray Data reads them as it runs
     with _environment(loopback_environment()):
         ray.init("local", **{"include_dashboard": False} | init_options)
 

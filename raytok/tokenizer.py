@@ -31,7 +31,7 @@ PARTS_PER_THREAD = 8  # so that threads finish together when rows differ in cost
 
 
 class Tokenizer:
-    """Gives the ids that Hugging Face's `tokenizers` gives. It pickles, and threads may share it."""
+    """Gives the ids of Hugging Face's `tokenizers`. It pickles, and threads may share it."""
 
     def __init__(self, image: Image, files: ModelFiles) -> None:
         self._image, self.files = image, files
@@ -162,10 +162,10 @@ class Tokenizer:
     ) -> tuple[NDArray[np.int32], NDArray[np.int32], NDArray[np.int32], NDArray[np.uint8]]:
         offsets, pair_starts = np.zeros(rows + 1, np.int32), np.empty(rows, np.int32)
         statuses = np.empty(rows, np.uint8)
-        texts, pairs = [*columns, None][:2]
+        texts, pairs = columns[0], columns[1] if len(columns) > 1 else None
 
         def run(start: int, stop: int, cancel: bytearray | None = None) -> NDArray[np.int32]:
-            outputs = (array[start:stop] for array in (offsets[1:], pair_starts, statuses))
+            outputs = offsets[1:][start:stop], pair_starts[start:stop], statuses[start:stop]
             return self._encoder.encode_rows(plan, texts, pairs, start, *outputs, cancel)
 
         try:

@@ -1,4 +1,4 @@
-"""Seeded fuzzers. `python tests/fuzz.py TARGET SECONDS [SEED]` runs one; test_safety.py a little of each.
+"""Seeded fuzzers: `python tests/fuzz.py TARGET SECONDS [SEED]`.
 
 The outcome must be the oracle's ids or one of raytok's errors. `make fuzz` adds the sanitizers.
 """

@@ -122,9 +122,7 @@ def cluster(tmp_path):
         "AUTOSCALER_UPDATE_INTERVAL_S": "1",
         "RAY_CLOUD_INSTANCE_ID": HEAD,
         "RAY_OVERRIDE_NODE_ID_FOR_TESTING": HEAD,
-        "RAY_health_check_failure_threshold": "3",
-        "RAY_health_check_period_ms": "1000",
-        "RAY_DATA_AUTOSCALING_REQUEST_EXPIRE_TIME_S": "5",
+        "RAY_DATA_AUTOSCALING_REQUEST_EXPIRE_TIME_S": "15",
     }
     start = [
         *RAY,
@@ -163,7 +161,7 @@ def test_a_job_grows_the_cluster_loses_a_node_and_is_exact(
     cluster, tiny_model, tiny_reranker, tmp_path
 ):
     head, dashboard, env = cluster
-    pairs, out, counts = make_pairs(100, 400, longest=10), tmp_path / "out", []
+    pairs, out, counts = make_pairs(100, 200, longest=10), tmp_path / "out", []
     source = write_input(tmp_path, pairs)
     # The GPUs are logical, so the scorers that reserve them compute on the CPU.
     refusal = [*RAYTOK, "rerank", source, str(out), "--model", tiny_model, "--scorers", "3"]
@@ -199,7 +197,7 @@ def test_a_job_grows_the_cluster_loses_a_node_and_is_exact(
     began, ended = time.monotonic(), threading.Event()
 
     def count():
-        while not ended.wait(0.3):
+        while not ended.wait(0.3) and psutil.pid_exists(head):
             counts.append((len(worker_nodes(head)), round(time.monotonic() - began)))
 
     counter = threading.Thread(target=count, daemon=True)
@@ -207,12 +205,12 @@ def test_a_job_grows_the_cluster_loses_a_node_and_is_exact(
     with running(submit, env) as job:
         wait_for(lambda: worker_nodes(head) or job.poll() is not None)
         shutil.rmtree(model)  # the nodes must get it from the driver
-        wait_for(
-            lambda: (committed(out) and len(scoring_nodes(head)) == 2) or job.poll() is not None,
-            300,
-        )
+        wait_for(lambda: len(committed(out)) > 1 or job.poll() is not None)
         assert job.poll() is None, job.communicate()[0]
+        # The first scorer stands still until a second node works too; then its node is lost.
         victim = scoring_nodes(head)[0]
+        descendants(victim.pid, "(ScoreStage)")[0].suspend()
+        wait_for(lambda: len(scoring_nodes(head)) == 2)
         kill([victim, *descendants(victim.pid)])
         log = job.communicate()[0]
     assert job.returncode == 0, log

@@ -6,7 +6,6 @@ import signal
 import subprocess
 import threading
 
-import psutil
 import pyarrow.parquet as pq
 import pytest
 from jobs import (
@@ -44,15 +43,15 @@ def test_ctrl_c_then_a_kill_then_the_end(tiny_model, tiny_reranker, tmp_path):
         wait_for(lambda: len(committed(out)) >= done + 10)
         children = descendants(job.pid)
         job.kill()
-        wait_for(
-            lambda: not any(p.is_running() and p.status() != psutil.STATUS_ZOMBIE for p in children)
-        )
+        job.wait()
     done = len(committed(out))
     assert done < 80
     assert not (out / "_SUCCESS").exists()
     assert len(pq.read_table(out)) == 0
 
-    assert subprocess.run(command).returncode == 0
+    last = subprocess.run(command)
+    kill(children)  # some of the killed Ray's processes take a minute to notice
+    assert last.returncode == 0
     assert json.loads((out / "_report.json").read_text())["resumed_rows"] == done * 50
     expected = best_of(PAIRS, tiny_reranker.predict(as_pairs(PAIRS)), 5)
     assert ranking_in(read_output(out).to_pylist()) == expected
@@ -89,7 +88,7 @@ def test_a_crash_that_repeats_fails_the_job(ray_here, tiny_model, tmp_path):
             os.kill(os.getpid(), signal.SIGKILL)
 
     source = write_input(tmp_path, PAIRS[:10])
-    with pytest.raises(raytok.JobError, match=r"Actor.*Error: .*the same command resumes"):
+    with pytest.raises(raytok.JobError, match=r"Crashing.* was killed 5 times"):
         raytok.run_job("rerank", source, tmp_path / "out", model=tiny_model, score_stage=Crashing)
 
 

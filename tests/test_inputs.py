@@ -21,7 +21,8 @@ CLEAN = [
     {"query_id": "1.10", "query": "thé, vert", "document": 'say "hi"\nand; go'},
 ]
 CSV = 'query_id,query,document\n007,2024,NA\n1.10,"thé, vert","say ""hi""\nand; go"\n'
-SEMICOLONS = 'Query_ID;QUERY; Document ;;\r\n007;2024;NA;;\r\n;;;;\r\n\r\n1.10;thé, vert;"say ""hi""\nand; go";;\r\n'
+SEMICOLONS = "Query_ID;QUERY; Document ;;\r\n007;2024;NA;;\r\n;;;;\r\n\r\n"
+SEMICOLONS += '1.10;thé, vert;"say ""hi""\nand; go";;\r\n'
 JSONL = "".join(json.dumps(row) + "\n" for row in CLEAN)
 
 
@@ -86,7 +87,7 @@ def test_a_tsv_without_quoting_keeps_its_quotation_marks(read):
 @pytest.mark.parametrize("body", ['q\t"Titanic"\n', 'q\t"open\nq\tshut"\n'])
 def test_a_tsv_that_reads_either_way_needs_the_flag(read, body):
     files = {"a.tsv": "query\tdocument\n" + body}
-    with pytest.raises(raytok.InputError, match="--quoting csv .* --quoting none"):
+    with pytest.raises(raytok.InputError, match=r"--quoting csv .* --quoting none"):
         read(files)
     assert read(files, quoting="none")[0]["document"].startswith('"')
     assert not read(files, quoting="csv")[0]["document"].startswith('"')
@@ -182,7 +183,8 @@ def test_an_invalid_text_spoils_only_its_row(read, content):
 
 BEIR = {
     "q.jsonl": '{"_id": 1, "text": "2024"}\n',
-    "c.jsonl": '{"_id": "007", "title": "T", "text": "\\"x"}\n{"_id": "7", "title": "", "text": "NA"}\n',
+    "c.jsonl": '{"_id": "007", "title": "T", "text": "\\"x"}\n'
+    '{"_id": "7", "title": "", "text": "NA"}\n',
 }
 MARCO = {"q.tsv": "1\t2024\n", "c.tsv": '007\tT "x\n7\tNA\n'}
 RUN = "1 Q0 007 1 2.5 bm25\n\n1\tQ0\t7\t2\t2\tbm25\n1 Q0 8 3 1 bm25\n2 Q0 7 1 1 bm25\n"

@@ -7,7 +7,8 @@ import shutil
 import pyarrow as pa
 from reference import source
 
-WORDS = "river stone bread lamp Fluss Brot 河 面包 น้ำ мост tea 42 </s> <pad> kettle train".split()
+WORDS = ["river", "stone", "bread", "lamp", "Fluss", "Brot", "河", "面包", "น้ำ", "мост", "tea"]
+WORDS += ["42", "</s>", "<pad>", "kettle", "train"]
 
 
 def save_tiny_model(folder, family="xlm-roberta", tokenizer="mmarco", head=True, **config):

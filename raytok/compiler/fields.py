@@ -32,7 +32,7 @@ class Field:
                 self.expected(f"a whole number from 0 to {MAX_ID}")
         elif type(self.value) is not kind:
             self.expected(KIND_NAMES[kind])
-        if kind is str:
+        if isinstance(self.value, str):
             self.check_text(self.value)
         return self.value
 

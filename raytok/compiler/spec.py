@@ -123,7 +123,7 @@ def _normalizer(step: Field) -> Normalizer:
         if step["pattern"].read(dict) != {"Regex": " {2,}"}:
             step.unsupported(f"Replace with the pattern {step['pattern'].value!a:.60}")
         return CollapseSpaces(step["content"].read(str))
-    step.unsupported(f"the normalizer {kind}")
+    return step.unsupported(f"the normalizer {kind}")
 
 
 def _pre_tokenizer(stage: Field) -> PreTokenizer:

@@ -50,7 +50,7 @@ def run_first_pass(
         context.execution_options.resource_limits = limits.copy(object_store_memory=memory)
         context.execution_options.preserve_order = True
 
-    shared = {"error_column": ERROR, "drop_columns": plan.dropped, "traced": True}
+    shared: dict[str, Any] = {"error_column": ERROR, "drop_columns": plan.dropped, "traced": True}
     shared |= dataclasses.asdict(plan.token_options)
     if device is None:
         assert columns.text

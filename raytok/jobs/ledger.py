@@ -103,14 +103,11 @@ class Ledger:
         self.refresh()
 
     def checkpoint_config(self) -> CheckpointConfig:
-        from ray.data.checkpoint.interfaces import CheckpointBackend
-
         return CheckpointConfig(
             ROW,
             self._checkpoints.path,
             delete_checkpoint_on_success=False,
             override_filesystem=self._checkpoints.filesystem,
-            override_backend=CheckpointBackend.FILE_STORAGE,
             checkpoint_manager_cls=NothingToFilter,
         )
 
@@ -132,7 +129,7 @@ class Ledger:
         done = np.array(ranges, np.int64).reshape(-1, 2)
         if (np.diff(done.ravel()) < 0).any():
             raise JobError(
-                f"{self.folder.root} holds a row twice, as after two jobs at once: remove the folder"
+                f"{self.folder.root} holds a row twice, as after two jobs at once: remove it"
             )
         return done
 

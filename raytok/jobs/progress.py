@@ -17,7 +17,7 @@ log = logging.getLogger("raytok")
 @contextlib.contextmanager
 def show_progress(ledger: Ledger, rows: int, expects_gpu: bool) -> Iterator[None]:
     terminal, stopped = sys.stderr.isatty(), threading.Event()
-    first, began = ledger.rows, time.monotonic()
+    first, earlier, began = ledger.rows, len(ledger.entries), time.monotonic()
     bar = tqdm(total=rows, initial=first, unit=" rows", smoothing=0.05, disable=not terminal)
 
     def follow() -> None:
@@ -28,12 +28,8 @@ def show_progress(ledger: Ledger, rows: int, expects_gpu: bool) -> Iterator[None
             with contextlib.suppress(OSError):
                 ledger.refresh()
             bar.update(ledger.rows - bar.n)
-            newest = next(reversed(ledger.entries.values()), {"spans": []})
-            if (
-                expects_gpu
-                and ledger.rows > first
-                and any(s.get("device") == "cpu" for s in newest["spans"])
-            ):
+            spans = (s for e in list(ledger.entries.values())[earlier:][-1:] for s in e["spans"])
+            if expects_gpu and any(span.get("device") == "cpu" for span in spans):
                 log.warning(
                     "A scorer runs on its CPU: the node's GPU is only logical, or has no driver."
                 )

@@ -36,7 +36,12 @@ def run_job(
     stages = {name: options.pop(name) for name in ("score_stage",) if name in options}
     with explained():
         plan = make_plan(
-            command, input and os.fspath(input), os.fspath(output), model, revision, options
+            command,
+            None if input is None else os.fspath(input),
+            os.fspath(output),
+            model,
+            revision,
+            options,
         )
         with claim(plan.output, plan.identity(), overwrite) as folder:
             if folder.finished:

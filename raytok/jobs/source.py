@@ -42,7 +42,7 @@ def stage(pairs: Pairs, folder: Folder) -> list[InputFile]:
     if not (staged / "files.json").exists():
         staged.remove()
         staged.make_folder()
-        names = []
+        names: list[str] = []
         for table in pairs.tables():
             names.append(f"{len(names):06}.parquet")
             with folder.writing(staged / names[-1]) as file:

@@ -40,7 +40,13 @@ def packed_logits(
 ) -> torch.Tensor:
     base, rows = network.base_model, len(offsets) - 1
     types = np.zeros_like(ids) if types is None else types
-    parts = [ids, types, _positions(network.config, ids, offsets), offsets, np.arange(rows + 1)]
+    parts: list[NDArray] = [
+        ids,
+        types,
+        _positions(network.config, ids, offsets),
+        offsets,
+        np.arange(rows + 1),
+    ]
     moved = to_device(np.concatenate(parts, dtype=np.int32), network.device)
     token_ids, type_ids, positions, starts, each = moved.split([len(part) for part in parts])
     tokens = Bounds(offsets.tolist(), starts.clone(), int(np.diff(offsets).max()))

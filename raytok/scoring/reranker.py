@@ -1,5 +1,6 @@
 """Reranking in this process, without Ray."""
 
+import itertools
 from collections.abc import Iterable
 from typing import Any
 
@@ -79,7 +80,7 @@ class Reranker:
         """Each part is tokenized and queued while the device still works on the one before."""
         bounds = [0, *range(FIRST_PART, len(queries), PART), len(queries)]
         scores, waiting = [], []
-        for start, stop in zip(bounds, bounds[1:], strict=False):
+        for start, stop in itertools.pairwise(bounds):
             waiting.append(self.scorer.submit(self._encode(queries, documents, start, stop)))
             if len(waiting) > 1:
                 scores.append(waiting.pop(0)().scores)

@@ -1,12 +1,14 @@
 """What a stage needs from Ray as it starts. The stages also work as plain objects, without it."""
 
 import sys
+import time
 from typing import Any
 
 from raytok.errors import JobError
 from raytok.ray_runtime import count_gpus
 
-MOST_RESTARTS = 10
+FREE_RESTARTS = 4
+SECONDS_PER_RESTART = 600  # a long job on spot machines earns more
 
 
 def fetch(value: Any) -> Any:
@@ -19,11 +21,22 @@ def fetch(value: Any) -> Any:
 
 
 def check_restarts() -> None:
-    """Ray restarts an actor without end, even one that dies as it loads. Make that an error."""
+    """Fail the job if this actor keeps dying, since Ray would restart it without end.
+
+    A limit on a block's retries would not do: while a lost node is not yet known to be dead, the
+    calls to it use any such limit up within a second.
+    """
     ray = _running_ray()
     actor = ray and ray.get_runtime_context().get_actor_id()
-    if actor and ray._private.state.actors(actor)["NumRestarts"] > MOST_RESTARTS:
-        raise JobError(f"an actor died over {MOST_RESTARTS} times; its node may be out of memory")
+    if not actor:
+        return
+    record = ray._private.state.actors(actor)
+    age = time.time() - record["StartTime"] / 1000 if record["StartTime"] else 0
+    if record["NumRestarts"] > FREE_RESTARTS + age // SECONDS_PER_RESTART:
+        raise JobError(
+            f"a {record['ActorClassName']} actor was killed {record['NumRestarts']} times in a "
+            "short while: its node is out of memory, or a block crashes it"
+        )
 
 
 def holds_real_gpu() -> bool:

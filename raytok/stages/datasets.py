@@ -3,7 +3,6 @@
 import dataclasses
 import logging
 import math
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -119,15 +118,13 @@ def rerank(
 def _stage(
     ds: Dataset, stage: type, pool: pools.Pool, rows: int | None, **arguments: Any
 ) -> Dataset:
-    with warnings.catch_warnings():  # Ray has no other way yet to bound retries
-        warnings.filterwarnings("ignore", ".*ray_remote_args")
-        return ds.map_batches(
-            stage,
-            fn_constructor_kwargs=arguments,
-            batch_format="pyarrow",
-            batch_size=rows,
-            **pool.arguments(),
-        )
+    return ds.map_batches(
+        stage,
+        fn_constructor_kwargs=arguments,
+        batch_format="pyarrow",
+        batch_size=rows,
+        **pool.arguments(),
+    )
 
 
 def _read_folder(files: ModelFiles) -> dict[str, bytes]:

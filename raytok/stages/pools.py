@@ -23,7 +23,6 @@ CORES_PER_SCORER = 8  # one forward pass gains little from more
 CLUSTER_SCORER_CORES = 2
 GPUS_PER_TOKENIZER = 8
 MOST_ACTORS = 256  # of a pool whose cluster states no limit
-BLOCK_RETRIES = 3  # a block that kills its actor once more than this fails the job
 
 
 @dataclass(frozen=True)
@@ -45,12 +44,7 @@ class Pool:
             max_tasks_in_flight_per_actor=self.calls + 2,
         )
         gpus = {"num_gpus": self.num_gpus} if self.num_gpus else {}
-        return {
-            "compute": strategy,
-            "num_cpus": self.num_cpus,
-            **gpus,
-            "max_task_retries": BLOCK_RETRIES,
-        }
+        return {"compute": strategy, "num_cpus": self.num_cpus, **gpus}
 
 
 @dataclass(frozen=True)

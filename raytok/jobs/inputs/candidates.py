@@ -42,7 +42,8 @@ def _explode(
         id_counts = pc.list_value_length(table[ids]).fill_null(0).to_numpy()
         for row in np.flatnonzero(id_counts != counts):
             raise InputError(
-                f"row {first_row + row} has {counts[row]} {documents!r} but {id_counts[row]} {ids!r}"
+                f"row {first_row + row} has {counts[row]} {documents!r} "
+                f"but {id_counts[row]} {ids!r}"
             )
     kept = np.maximum(counts, 1)
     owners, absent = np.repeat(np.arange(len(table)), kept), np.repeat(counts == 0, kept)

@@ -122,7 +122,7 @@ def _rows(layout: Layout) -> Iterator[list[str]]:
 
 
 def _tabs_are_quoted(layout: Layout) -> bool:
-    """Spreadsheets quote the cells of a TSV where they must; data sets such as MS MARCO never do."""
+    """Spreadsheets quote a TSV's cells where they must; data sets such as MS MARCO never do."""
     opens = needless = doubled = False
     with layout.file.text(layout.encoding) as text:
         for number, line in enumerate(text, 1):

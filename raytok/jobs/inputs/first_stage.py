@@ -36,7 +36,7 @@ RunLine = tuple[bytes, bytes, int, float | None]
 def join_run(
     queries: list[InputFile], corpus: list[InputFile], run: list[InputFile], options: InputOptions
 ) -> Iterator[pa.Table]:
-    """Yield an empty table once each file's start looks right, then a row for each line of the run."""
+    """Yield an empty table once each file's start looks right, then the run's lines."""
     options = dataclasses.replace(options, columns=None)
     for file in (queries[0], corpus[0]):
         next(_read_texts(file, options), None)

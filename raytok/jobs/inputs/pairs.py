@@ -75,7 +75,7 @@ def open_pairs(path: str | None, options: InputOptions, output: Location) -> Pai
     records = {(schema.metadata or {}).get(TOKENS_KEY) for schema in schemas}
     if len(records) > 1 or (any(records) and len(schemas) < len(files)):
         raise InputError(f"{path} mixes files that were tokenized differently, or not at all")
-    tokens = json.loads(records.pop()) if any(records) else None
+    tokens = next((json.loads(record) for record in records if record), None)
     roles = _roles(options, tokens)
     direct = len(schemas) == len(files)
     for file, schema in zip(files, schemas, strict=True) if direct else ():

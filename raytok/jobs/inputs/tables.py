@@ -45,7 +45,7 @@ def read_parquet(
 
 
 def _row_size(parquet: pq.ParquetFile, groups: Sequence[int]) -> int:
-    """The footer's sizes are of encoded values, far too low where texts repeat; so take a sample."""
+    """The footer's sizes are far too low where texts repeat, so take a sample too."""
     sample = next(parquet.iter_batches(32, groups, use_threads=False), None)
     group = parquet.metadata.row_group(groups[0])
     stated = group.total_byte_size // max(group.num_rows, 1)
