@@ -16,11 +16,11 @@ from raytok._kernels.codes cimport MISSING, TRANSPARENT, WHOLE
 from raytok._kernels.column cimport IDS, UTF8, Source, source_cell, str_cell, unit_size
 from raytok._kernels.ints cimport KEPT, Ints
 from raytok._kernels.normalize cimport Points, normalize
-from raytok._kernels.pages cimport pages_map, pages_unmap
+from raytok._kernels.pages cimport SANITIZING, pages_map, pages_unmap
 from raytok._kernels.rows cimport Layout, Side, encode_pair, encode_single, side_set
 from raytok._kernels.tables cimport Char, Settings, Step, Tables, Token
 from raytok._kernels.trie cimport Node
-from raytok._kernels.workspace cimport Workspace, workspace_trim
+from raytok._kernels.workspace cimport Workspace, workspace_poison, workspace_trim
 
 cnp.import_array()
 
@@ -112,6 +112,7 @@ cdef class Scratch:
         self.w = <Workspace*>pages_map(sizeof(Workspace), min(best_kind, TRANSPARENT))
         if self.w == NULL:
             raise MemoryError("could not map the word cache")
+        workspace_poison(self.w)
 
     def __dealloc__(self):
         if self.w != NULL:
@@ -160,6 +161,8 @@ cdef class Encoder:
         self.arrays, self.idle, self.best_kind, self.most_idle = arrays, [], best_kind, most_idle
         if arrays is None:
             return
+        if SANITIZING:  # each gets bounds of its own
+            arrays = {name: array.copy() for name, array in arrays.items()}
         self.arrays = found = defaultdict(lambda: np.zeros(1), arrays)
         cdef Settings zeros
         memset(&zeros, 0, sizeof(zeros))
@@ -184,7 +187,7 @@ cdef class Encoder:
         return self.idle.pop() if self.idle else Scratch(self.best_kind)
 
     cdef give_back(self, Scratch scratch):
-        workspace_trim(scratch.w, KEPT)
+        workspace_trim(scratch.w, 0 if SANITIZING else KEPT)  # spare room would hide an overrun
         scratch.w.stop = NULL
         if len(self.idle) < self.most_idle:
             self.idle.append(scratch)

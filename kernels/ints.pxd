@@ -22,7 +22,7 @@ cdef inline int out_of_memory() except -1 with gil:
 
 
 cdef inline int ints_grow(Ints* ints, Py_ssize_t needed) except -1 nogil:
-    cdef Py_ssize_t capacity = max(needed, 2 * ints.capacity, 1024)
+    cdef Py_ssize_t capacity = max(needed, 2 * ints.capacity)
     cdef void* data = realloc(ints.data, capacity * sizeof(int32_t))
     if data == NULL:
         return out_of_memory()

@@ -11,6 +11,9 @@ cdef extern from "system.h" nogil:
     void* map_hugetlb(size_t size)
     void advise_huge(void* address, size_t size, bint wanted)
     int cpu_level()
+    const bint SANITIZING
+    void poison(void* address, size_t size)
+    void unpoison(void* address, size_t size)
 
 
 cdef inline size_t pages_round(size_t size) noexcept nogil:
@@ -36,4 +39,5 @@ cdef inline void* pages_map(size_t size, int best_kind) noexcept nogil:
 
 cdef inline void pages_unmap(void* start, size_t size) noexcept nogil:
     if start != NULL:
+        unpoison(start, size)
         munmap(start, pages_round(size))

@@ -4,6 +4,17 @@
 #include <stdint.h>
 #include <sys/mman.h>
 
+#ifdef RAYTOK_SANITIZE
+#include <sanitizer/asan_interface.h>
+#define SANITIZING 1
+#define poison ASAN_POISON_MEMORY_REGION
+#define unpoison ASAN_UNPOISON_MEMORY_REGION
+#else
+#define SANITIZING 0
+#define poison(p, size) ((void)(p))
+#define unpoison(p, size) ((void)(p))
+#endif
+
 #define HUGE_PAGE ((size_t)2 << 20)
 
 static inline void *map_anonymous(size_t size, int flags) {

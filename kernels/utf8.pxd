@@ -1,8 +1,12 @@
 # Strict UTF-8: no overlong forms, no surrogates, nothing above U+10FFFF.
-from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t
 from libc.string cimport memcpy
 
 from raytok._kernels.simd cimport load32
+
+
+cdef enum:
+    RUN = 32  # characters of a str that are encoded together
 
 
 ctypedef fused unit:  # how CPython stores a str
@@ -53,45 +57,55 @@ cdef inline int utf8_length(int32_t point) noexcept nogil:
     return 1 + (point >= 0x80) + (point >= 0x800) + (point >= 0x10000)
 
 
+cdef inline uint32_t utf8_pack(uint32_t point) noexcept nogil:
+    """The bytes of a code point below U+10000, little-endian. Without branches, it vectorizes."""
+    cdef uint32_t two = 0x80C0 | point >> 6 | (point & 0x3F) << 8
+    cdef uint32_t three = 0x8080E0 | point >> 12 | (point & 0xFC0) << 2 | (point & 0x3F) << 16
+    cdef uint32_t wide = two if point < 0x800 else three
+    return point if point < 0x80 else wide
+
+
 cdef inline int utf8_write(uint32_t point, uint8_t* text) noexcept nogil:
     """Write one code point into room for four bytes; return its length."""
-    cdef uint32_t head
-    cdef int length = 3
-    if point < 0x800:  # without a branch: Greek and Cyrillic alternate with ASCII at each space
-        length = 1 + (point >= 0x80)
-        head = point ^ ((point ^ (0x80C0 | point >> 6 | (point & 0x3F) << 8)) & (1 - length))
-    elif point < 0x10000:
-        head = 0x8080E0 | point >> 12 | (point & 0xFC0) << 2 | (point & 0x3F) << 16
-    else:
-        length = 4
+    cdef uint32_t head = utf8_pack(point)
+    if point >= 0x10000:
         head = (
             0x808080F0U | point >> 18 | (point & 0x3F000) >> 4 | (point & 0xFC0) << 10
             | (point & 0x3F) << 24
         )
     memcpy(text, &head, 4)
-    return length
+    return utf8_length(point)
 
 
 cdef inline Py_ssize_t utf8_from_units(
     const unit* units, Py_ssize_t count, uint8_t* text
 ) noexcept nogil:
     """Encode a str's characters into room for four bytes each; return the size, or -1."""
-    cdef Py_ssize_t i = 0, size = 0, j
-    cdef uint32_t bits
-    cdef uint64_t surrogates = 0
-    while i < count:
-        if i + 8 <= count:
+    cdef uint32_t heads[RUN]
+    cdef uint32_t lengths[RUN]
+    cdef Py_ssize_t at = 0, size = 0, i
+    cdef uint32_t bits, surrogates = 0
+    while at < count:
+        bits = 0x10000  # a short last run takes the plain loop
+        if at + RUN <= count:
             bits = 0
-            for j in range(8):
-                bits |= units[i + j]
-            if bits < 0x80:
-                for j in range(8):
-                    text[size + j] = <uint8_t>units[i + j]
-                size += 8
-                i += 8
-                continue
-        for j in range(i, min(i + 8, count)):
-            surrogates |= is_surrogate(units[j])
-            size += utf8_write(units[j], text + size)
-        i += 8
+            for i in range(RUN):
+                bits |= units[at + i]
+        if bits < 0x80:
+            for i in range(RUN):
+                text[size + i] = <uint8_t>units[at + i]
+            size += RUN
+        elif bits < 0x10000:
+            for i in range(RUN):
+                heads[i] = utf8_pack(units[at + i])
+                lengths[i] = utf8_length(units[at + i])
+                surrogates |= is_surrogate(units[at + i])
+            for i in range(RUN):
+                memcpy(text + size, heads + i, 4)
+                size += lengths[i]
+        else:
+            for i in range(at, min(at + RUN, count)):
+                surrogates |= is_surrogate(units[i])
+                size += utf8_write(units[i], text + size)
+        at += RUN
     return -1 if surrogates else size

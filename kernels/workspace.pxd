@@ -3,6 +3,7 @@ from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 from raytok._kernels.cache cimport SLOTS, Key, Slot
 from raytok._kernels.ints cimport Ints, ints_trim
+from raytok._kernels.pages cimport poison
 from raytok._kernels.tables cimport LONGEST_PIECE
 from raytok._kernels.trie cimport LANES
 
@@ -27,35 +28,54 @@ cdef struct Walk:
     uint32_t slot
 
 
+cdef struct Gap:  # AddressSanitizer sees an array's overrun only if it runs into poison
+    uint64_t unused[8]
+
+
 cdef struct Workspace:
     Slot cache[SLOTS]
+    Gap after_cache
 
     # lattice.pxd
     int32_t edge_scores[BLOCK * LANES]
+    Gap after_edge_scores
     int32_t edge_ids[LANES * ID_STRIDE]
+    Gap after_edge_ids
     int32_t winners[SPAN]
+    Gap after_winners
     int32_t runners_up[SPAN]
+    Gap after_runners_up
     Walk walks[BLOCK + 16]
+    Gap after_walks
 
     # words.pxd
     Key keys[WORDS_MAX + 1]
+    Gap after_keys
     uint8_t window[WINDOW_MAX + 128]
+    Gap after_window
     uint16_t bounds[WINDOW_MAX + 128]
+    Gap after_bounds
     uint16_t misses[WORDS_MAX + 1]
+    Gap after_misses
     uint32_t slots[WORDS_MAX]
+    Gap after_slots
     int32_t counts[WORDS_MAX]
+    Gap after_counts
     const int32_t* sources[WORDS_MAX]
+    Gap after_sources
 
     # queue.pxd
     Ints labels
     Ints label_points  # the code point of each label, kept only for byte fallback
     bint in_word
     Item items[WORDS_MAX]
+    Gap after_items
     Py_ssize_t item_count
     Ints found
 
     # viterbi.pxd
     double sums[LONGEST_PIECE + 1]
+    Gap after_sums
     Ints last_edges
 
     # general.pxd and normalize.pxd
@@ -70,6 +90,24 @@ cdef struct Workspace:
     Ints out
     uint64_t unchecked  # bytes read since the last look for a signal
     const uint8_t* stop  # if not NULL, another thread sets it to end the call
+
+
+cdef inline void workspace_poison(Workspace* w) noexcept nogil:
+    poison(&w.after_cache, sizeof(Gap))
+    poison(&w.after_edge_scores, sizeof(Gap))
+    poison(&w.after_edge_ids, sizeof(Gap))
+    poison(&w.after_winners, sizeof(Gap))
+    poison(&w.after_runners_up, sizeof(Gap))
+    poison(&w.after_walks, sizeof(Gap))
+    poison(&w.after_keys, sizeof(Gap))
+    poison(&w.after_window, sizeof(Gap))
+    poison(&w.after_bounds, sizeof(Gap))
+    poison(&w.after_misses, sizeof(Gap))
+    poison(&w.after_slots, sizeof(Gap))
+    poison(&w.after_counts, sizeof(Gap))
+    poison(&w.after_sources, sizeof(Gap))
+    poison(&w.after_items, sizeof(Gap))
+    poison(&w.after_sums, sizeof(Gap))
 
 
 cdef inline void workspace_trim(Workspace* w, Py_ssize_t kept) noexcept nogil:

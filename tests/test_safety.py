@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +17,7 @@ from generate import awkward_text
 from reference import both
 
 import raytok
-from raytok._kernels import SIMD, SIMD_LEVELS
+from raytok._kernels import SIMD, SIMD_LEVELS, encoder
 
 ROUNDS = {"text": 40, "page_ends": 600, "json": 100, "charsmap": 20, "image": 15}
 
@@ -91,3 +92,10 @@ def test_the_other_simd_builds_are_exact_too(level):
         command, env=os.environ | {"RAYTOK_SIMD": level}, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout
+
+
+@pytest.mark.skipif("asan" not in os.environ.get("LD_PRELOAD", ""), reason="only in make sanitize")
+def test_the_sanitizers_are_in_the_binary_under_test():
+    binary = Path(encoder.__file__).read_bytes()
+    assert b"__asan_report" in binary
+    assert b"__ubsan_handle" in binary

@@ -2,6 +2,7 @@
 
 import base64
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -164,17 +165,24 @@ def _model(model: Field) -> Unigram | WordPiece:
     return result
 
 
+def _scored_pieces(vocab: list[Any]) -> tuple[list[str], NDArray[np.float64]] | None:
+    if set(map(type, vocab)) - {list} or set(map(len, vocab)) - {2}:
+        return None
+    pieces, scores = [entry[0] for entry in vocab], [entry[1] for entry in vocab]
+    if set(map(type, pieces)) - {str} or set(map(type, scores)) - {float, int}:
+        return None
+    try:
+        return pieces, np.array(scores, np.float64)
+    except OverflowError:
+        return None
+
+
 def _unigram(model: Field) -> Unigram:
     vocab = model["vocab"].read(list)
-    for i, entry in enumerate(vocab):
-        if not (
-            type(entry) is list
-            and len(entry) == 2
-            and type(entry[0]) is str
-            and (type(entry[1]) is float or (type(entry[1]) is int and abs(entry[1]) < 2**63))
-        ):
-            Field(entry, f"model.vocab[{i}]").expected("a piece and its score")
-    pieces, scores = [entry[0] for entry in vocab], np.array([e[1] for e in vocab], np.float64)
+    if (columns := _scored_pieces(vocab)) is None:
+        row = next(i for i, entry in enumerate(vocab) if _scored_pieces([entry]) is None)
+        Field(vocab[row], f"model.vocab[{row}]").expected("a piece and its score")
+    pieces, scores = columns
     if not np.isfinite(scores).all():
         model["vocab"].invalid(f"has a score that is not finite, at {np.isfinite(scores).argmin()}")
     unk_id = model["unk_id"].read(int, None)

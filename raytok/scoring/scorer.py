@@ -21,7 +21,7 @@ from raytok.scoring.network import choose_device, load_network, make_activation,
 from raytok.scoring.packed import can_pack, packed_logits
 from raytok.scoring.stock import stock_logits
 
-TOKEN_BUDGETS = {"cpu": 2048, "cuda": 65536}
+TOKEN_BUDGETS = {"cpu": 1024, "cuda": 65536}
 # How far a packed logit may lie from the stock one: this, times its size if that is above 1.
 TOLERANCES = {"float32": 1e-4, "float16": 2e-2, "bfloat16": 1e-1}
 PROBES = (
