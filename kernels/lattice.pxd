@@ -14,7 +14,7 @@
 #
 # No overflow: scores span SCORE_RANGE, sums within sixteen positions differ by less than 17 times
 # that, and NO_SCORE lies 40 times below zero, of the 64 that an int32 holds.
-from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t
 
 from raytok._kernels.simd cimport (
     lanes,
@@ -43,30 +43,28 @@ cdef enum:
     SPARE_UNITS = 3  # for the length bits and for the reference's own rounding
 
 
+ctypedef size_t (*Level)(
+    const Node*, Walk*, size_t, const int32_t*, int32_t*, int32_t*
+) noexcept nogil
+
+cdef extern from "simd.h" nogil:
+    Level opaque(Level function)
+
+
+cdef inline const Node* node_at(const Node* nodes, size_t place) noexcept nogil:
+    """A walk's place counts half nodes, which an x86 address can scale without a shift."""
+    return <const Node*>(<const uint64_t*>nodes + place)
+
+
 cdef inline size_t walk_on(
     const Node* nodes, Walk* walks, size_t alive, size_t start, const Node* node, uint32_t follower,
     uint32_t hit,
 ) noexcept nogil:
     """List the walk for the next level, and count it only if it may go on."""
-    cdef uint32_t slot = node.base + follower
-    prefetch(nodes + slot)
-    walks[alive] = Walk(start, slot)
+    cdef uint32_t place = 2 * (node.base + follower)
+    prefetch(node_at(nodes, place))
+    walks[alive] = Walk(start, place)
     return alive + (hit & trie_may_follow(node, follower))
-
-
-cdef inline size_t walk_roots(
-    const Node* nodes, Walk* walks, size_t count, const int32_t* labels, int32_t* scores,
-    int32_t* ids,
-) noexcept nogil:
-    cdef const Node* node
-    cdef size_t start, alive = 0
-    for start in range(count):
-        node = nodes + <uint32_t>labels[start]
-        lanes_store(scores + start * LANES, lanes_fill(NO_SCORE))
-        scores[start * LANES] = node.score
-        ids[start] = node.id
-        alive = walk_on(nodes, walks, alive, start, node, labels[start + 1], True)
-    return alive
 
 
 cdef inline size_t walk_level(
@@ -80,7 +78,7 @@ cdef inline size_t walk_level(
     cdef uint32_t hit
     while walk != end:
         start = walk.start
-        node = nodes + walk.slot
+        node = node_at(nodes, walk.place)
         walk += 1
         hit = node.label == <uint16_t>labels[start]
         scores[start * LANES] = pick(hit, node.score, NO_SCORE)
@@ -89,46 +87,68 @@ cdef inline size_t walk_level(
     return alive
 
 
-cdef inline bint lattice_walk(
-    const Node* nodes, Workspace* w, const int32_t* labels, Py_ssize_t size, int32_t* ids
+cdef inline bint walk_deeper(
+    const Node* nodes, Workspace* w, size_t alive, const int32_t* labels, int32_t* ids
 ) noexcept nogil:
     """Fill edge_scores, and ids[length - 1][last position]. False if the lanes are too few."""
-    cdef size_t alive = walk_roots(nodes, w.walks, size, labels, w.edge_scores, ids), depth = 1, i
+    cdef size_t depth = 1, i
     while alive and depth < LANES:
-        alive = walk_level(
+        alive = opaque(walk_level)(
             nodes, w.walks, alive, labels + depth, w.edge_scores + depth,
             ids + depth * (ID_STRIDE + 1),
         )
         depth += 1
     for i in range(alive):
-        if nodes[w.walks[i].slot].label == labels[w.walks[i].start + LANES]:
+        if node_at(nodes, w.walks[i].place).label == labels[w.walks[i].start + LANES]:
             return False
     return True
 
 
+cdef inline size_t walk_root(
+    const Node* nodes, Workspace* w, size_t alive, const int32_t* labels, size_t start, int32_t* ids
+) noexcept nogil:
+    cdef const Node* node = nodes + <uint32_t>labels[start]
+    lanes_store(w.edge_scores + start * LANES, lanes_fill(NO_SCORE))
+    w.edge_scores[start * LANES] = node.score
+    ids[start] = node.id
+    return walk_on(nodes, w.walks, alive, start, node, labels[start + 1], True)
+
+
+cdef inline void relax(
+    Workspace* w, lanes* best, lanes* second, size_t block, size_t start
+) noexcept nogil:
+    cdef lanes here = lanes_and(lanes_spread(best[0]), -UNIT)
+    cdef lanes edges = lanes_load(w.edge_scores + start * LANES)
+    best[0] = lanes_sub(lanes_shift(best[0], NO_SCORE), here)
+    second[0] = lanes_sub(lanes_shift(second[0], NO_SCORE), here)
+    second[0] = lanes_max(second[0], lanes_min(best[0], edges))
+    best[0] = lanes_max(best[0], edges)
+    w.winners[block + start] = lanes_first(best[0])
+    w.runners_up[block + start] = lanes_first(second[0])
+
+
 cdef inline bint lattice_search(
-    const Tables* t, Workspace* w, const int32_t* labels, Py_ssize_t size
+    const Tables* t, Workspace* w, const int32_t* labels, size_t size
 ) noexcept nogil:
     """Fill winners and runners_up for the path that ends with each label."""
-    cdef int32_t* first_row = w.edge_scores
-    lanes_store(first_row, lanes_fill(NO_SCORE))
-    first_row[0] = 0
-    cdef lanes best = lanes_load(first_row), second = lanes_fill(NO_SCORE), here, edges
-    cdef Py_ssize_t start = 0, count, i
-    while start < size:
-        count = min(size - start, BLOCK)
-        if not lattice_walk(t.nodes, w, labels + start, count, w.edge_ids + start):
+    lanes_store(w.edge_scores, lanes_fill(NO_SCORE))
+    w.edge_scores[0] = 0
+    cdef lanes best = lanes_load(w.edge_scores), second = lanes_fill(NO_SCORE)
+    cdef const Node* nodes = t.nodes
+    cdef size_t block = 0, walked = 0, count, alive, i
+    while block < size or walked:
+        # Relaxing one block is a chain of dependent steps; the next block's roots fill its gaps.
+        count, alive = min(size - block, <size_t>BLOCK), 0
+        for i in range(min(count, walked)):
+            relax(w, &best, &second, block - walked, i)
+            alive = walk_root(nodes, w, alive, labels + block, i, w.edge_ids + block)
+        for i in range(count, walked):
+            relax(w, &best, &second, block - walked, i)
+        for i in range(walked, count):
+            alive = walk_root(nodes, w, alive, labels + block, i, w.edge_ids + block)
+        if not walk_deeper(nodes, w, alive, labels + block, w.edge_ids + block):
             return False
-        for i in range(count):
-            here = lanes_and(lanes_spread(best), -UNIT)
-            edges = lanes_load(w.edge_scores + i * LANES)
-            best = lanes_sub(lanes_shift(best, NO_SCORE), here)
-            second = lanes_sub(lanes_shift(second, NO_SCORE), here)
-            second = lanes_max(second, lanes_min(best, edges))
-            best = lanes_max(best, edges)
-            w.winners[start + i] = lanes_first(best)
-            w.runners_up[start + i] = lanes_first(second)
-        start += count
+        block, walked = block + count, count
     return True
 
 

@@ -122,4 +122,7 @@ INLINE int32_t pick(int32_t flag, int32_t yes, int32_t no) {
     __asm__("" : "+r"(yes), "+r"(no));
     return __builtin_expect_with_probability(flag, 1, 0.5) ? yes : no;
 }
+/* A pointer that the compiler cannot see through: a function called by it is not inlined, and has
+ * all registers to itself. */
+#define opaque(f) ({ __typeof__(&*(f)) p = (f); __asm__("" : "+r"(p)); p; })
 #define rarely(x) __builtin_expect(!!(x), 0)
