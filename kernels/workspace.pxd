@@ -13,7 +13,7 @@ cdef enum:
     WORDS_MAX = WINDOW_MAX // 2 + 1
     SPAN = 16384  # labels that lattice.pxd takes at once
     ID_STRIDE = SPAN + 80  # so that the rows of `edge_ids` fall into different cache sets
-    BLOCK = 128  # labels that are walked together: their `edge_scores` fit the L1 cache
+    BLOCK = 128  # labels that are walked together; 64 is as fast, and 256 is 5% slower
 
 
 cdef struct Item:  # queued labels whose ids are wanted together
