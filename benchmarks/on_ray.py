@@ -80,9 +80,10 @@ def stage(arguments: argparse.Namespace, work: Path) -> None:
 def parquet(arguments: argparse.Namespace, work: Path) -> None:
     import ray
 
-    source = write_files(work / "in", shuffled_copies(arguments.data, arguments.megabytes))
     path, rows = str(find_model(raytok.DEFAULT_MODEL).tokenizer_path), []
     for name in ("raytok", PEER, "AutoTokenizer"):
+        megabytes = arguments.megabytes if name == "raytok" else arguments.peer_megabytes
+        source = write_files(work / f"{name} in", shuffled_copies(arguments.data, megabytes))
         ds = ray.data.read_parquet(str(source))
         ds.context.target_max_block_size = 16 << 20
         if name == "raytok":
@@ -98,7 +99,7 @@ def parquet(arguments: argparse.Namespace, work: Path) -> None:
             )
         seconds = best_time(partial(ds.write_parquet, str(work / name)), 1)
         rate = steady_rate(
-            (p.stat().st_mtime for p in (work / name).iterdir()), arguments.megabytes
+            (p.stat().st_mtime for p in (work / name).iterdir()), megabytes
         )
         rows.append((name, seconds, rate))
     print_table(
@@ -210,6 +211,7 @@ def main() -> None:
     parser.add_argument("benchmark", choices=benchmarks)
     parser.add_argument("data", type=Path, help="a corpus for the first two; else a BEIR folder")
     parser.add_argument("--megabytes", type=int, default=1000)
+    parser.add_argument("--peer-megabytes", type=int, default=1000)
     parser.add_argument("--drop-text", action="store_true")
     parser.add_argument("--rates", type=float, nargs="*", default=[16, 24, 32])
     parser.add_argument("--peer-rates", type=float, nargs="*", default=[1, 1.5, 2])

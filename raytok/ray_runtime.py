@@ -40,17 +40,20 @@ def start_ray(address: str | None = None, **init_options: Any) -> None:
     if ray.is_initialized():
         return
     address = cluster_address(address)
+    quiet: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
     if not logging.getLogger("raytok").isEnabledFor(logging.DEBUG):
+        quiet = _quiet_core()
         init_options = {"logging_level": logging.ERROR, "log_to_driver": False} | init_options
     if address:
         try:
-            ray.init(address, **init_options)
+            with quiet:
+                ray.init(address, **init_options)
         except (OSError, ValueError) as error:
             raise JobError(f"no Ray cluster answers at {address}: {error}") from error
         return
     ray._private.ray_constants.ENABLE_RAY_CLUSTER = False  # it read the variable at import
     os.environ.update(LOOPBACK)  # these stay: Ray Data reads them as it runs
-    with _environment(loopback_environment()):
+    with quiet, _environment(loopback_environment()):
         ray.init("local", **{"include_dashboard": False} | init_options)
 
 
@@ -83,7 +86,7 @@ def loopback_environment() -> dict[str, str]:
     token = secrets.token_hex()  # Ray would make one too, and announce it
     with contextlib.suppress(OSError):
         token = (real / TOKEN_FILE).read_text()
-    (home / TOKEN_FILE).parent.mkdir()
+    (home / TOKEN_FILE).parent.mkdir(0o700)
     (home / TOKEN_FILE).touch(0o600)
     (home / TOKEN_FILE).write_text(token)
     with contextlib.suppress(OSError):
@@ -92,6 +95,20 @@ def loopback_environment() -> dict[str, str]:
                 (home / entry.name).symlink_to(entry)
     cache = os.environ.get("XDG_CACHE_HOME") or str(real / ".cache")  # it may not exist yet
     return LOOPBACK | {"HOME": str(home), "XDG_CACHE_HOME": cache}
+
+
+@contextlib.contextmanager
+def _quiet_core() -> Iterator[None]:
+    """Every actor pool makes Ray's core print a false alarm, past Python's logging. Raising its
+    log level stops that, but is itself announced on standard error."""
+    saved = os.dup(2)
+    try:
+        with open(os.devnull, "w") as nothing, _environment({"RAY_BACKEND_LOG_LEVEL": "fatal"}):
+            os.dup2(nothing.fileno(), 2)
+            yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
 
 
 @contextlib.contextmanager

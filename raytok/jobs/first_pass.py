@@ -17,7 +17,7 @@ from raytok.stages import datasets, pools
 # By device; None is a job that only tokenizes.
 READ_BYTES = {"cpu": 1 << 20, "cuda": 16 << 20, None: 16 << 20}
 PART_ROWS = {"cpu": None, "cuda": 16_384, None: None}  # a few seconds of work
-BLOCKS_IN_MEMORY = 24  # for each scorer or tokenizer, on one machine
+BLOCKS_IN_MEMORY = 32  # for each scorer or tokenizer, on one machine
 
 
 def quiet_ray_data() -> None:
@@ -39,12 +39,16 @@ def run_first_pass(
     if plan.command == "rerank":
         device = pools.choose_device(plan.score_options.device, capacity)
     remaining = Remaining(source, ledger.done(), ledger.folder, READ_BYTES[device])
-    ds = ray.data.read_datasource(remaining, override_num_blocks=remaining.task_count)
+    actors = int(max(1, capacity.gpus if device == "cuda" else capacity.cpus // 2))
+    # On one machine, a task that waits for room downstream must not keep a write from the one free
+    # CPU. So reads and writes reserve none, and their number is capped instead.
+    tasks = actors + 1 if capacity.embedded else None
+    cpus = 0 if capacity.embedded else 1
+    ds = ray.data.read_datasource(remaining, override_num_blocks=remaining.task_count, num_cpus=cpus, compute=ray.data.TaskPoolStrategy(size=tasks))
     context = ds.context
     context.checkpoint_config = ledger.checkpoint_config()
-    context.target_max_block_size = 4 * READ_BYTES[device] if device else READ_BYTES[device]
+    context.target_max_block_size = READ_BYTES[device]
     if capacity.embedded:
-        actors = max(1, capacity.gpus if device == "cuda" else capacity.cpus // 2)
         limits = context.execution_options.resource_limits
         memory = actors * BLOCKS_IN_MEMORY * READ_BYTES[device]
         context.execution_options.resource_limits = limits.copy(object_store_memory=memory)
@@ -68,5 +72,6 @@ def run_first_pass(
         ds = datasets.rerank(ds, plan.tokenizer, **shared, **overrides)
     ids = [name for name in (columns.query_id, columns.document_id) if name]
     with show_progress(ledger, source.rows, device == "cuda"):
-        ds.write_datasink(PartSink(ledger.folder, ledger.parts, schema, ids, PART_ROWS[device]))
+        sink = PartSink(ledger.folder, ledger.parts, schema, ids, PART_ROWS[device])
+        ds.write_datasink(sink, ray_remote_args={"num_cpus": cpus}, concurrency=tasks)
     ledger.refresh()
