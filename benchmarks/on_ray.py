@@ -148,7 +148,7 @@ def overlap(arguments: argparse.Namespace, work: Path) -> None:
                 given = (name, str(tokenizer.files.tokenizer_path), ["query", "document"])
                 pool = dataclasses.replace(tokenizers, num_cpus=0.5).arguments()
                 ds = ds.map_batches(
-                    PeerStage, fn_constructor_args=given, batch_format="pyarrow", **pool
+                    PeerStage, fn_constructor_args=given, batch_format="pyarrow", batch_size=block_rows, **pool
                 )
             ds = raytok.rerank(
                 ds, tokenizer, tokenized=name == PEER, drop_columns=("query", "document"), **options

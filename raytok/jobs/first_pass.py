@@ -15,7 +15,7 @@ from raytok.jobs.source import Remaining, Source
 from raytok.stages import datasets, pools
 
 # By device; None is a job that only tokenizes.
-READ_BYTES = {"cpu": 1 << 20, "cuda": 16 << 20, None: 16 << 20}
+READ_BYTES = {"cpu": 1 << 20, "cuda": pools.GPU_BLOCK_BYTES, None: 16 << 20}
 PART_ROWS = {"cpu": None, "cuda": 16_384, None: None}  # a few seconds of work
 BLOCKS_IN_MEMORY = 32  # for each scorer or tokenizer, on one machine
 

@@ -23,6 +23,7 @@ from raytok.errors import JobError
 from raytok.jobs.folder import Folder
 from raytok.jobs.inputs.first_stage import ERROR
 from raytok.jobs.location import Location
+from raytok.jobs.report import count_rows
 from raytok.jobs.source import IO_THREADS, ROW
 from raytok.stages.blocks import take_traces
 
@@ -119,9 +120,7 @@ class Ledger:
 
     @property
     def rows(self) -> int:
-        return sum(
-            stop - start for entry in self.entries.values() for start, stop in entry["ranges"]
-        )
+        return count_rows(self.entries.values())
 
     def done(self) -> np.ndarray:
         """The finished rows, as sorted ranges."""

@@ -27,6 +27,10 @@ def busy_share(spans: list[Span], until: float | None = None) -> float | None:
     return sum(end - start for times in actors for start, end in times) / total if total else None
 
 
+def count_rows(entries: Iterable[dict[str, Any]]) -> int:
+    return sum(stop - start for entry in entries for start, stop in entry["ranges"])
+
+
 def summarize(
     earlier: list[dict[str, Any]], fresh: list[dict[str, Any]], examples: int
 ) -> dict[str, Any]:
@@ -57,8 +61,8 @@ def summarize(
     )
     padding = total(scored, "padding")
     return {
-        "rows": total(scored or tokenized, "rows"),
-        "resumed_rows": total(spans(earlier, last), "rows"),
+        "rows": count_rows(entries),
+        "resumed_rows": count_rows(earlier),
         "tokens": total(scored or tokenized, "tokens"),
         "working_seconds": seconds,
         "pairs_per_second": _ratio(total(timed, "rows"), seconds),

@@ -89,20 +89,26 @@ def rerank(
         score_options = dataclasses.replace(score_options, device="cpu")
     block_rows = pool_options.block_rows or pools.BLOCK_ROWS[device]
 
+    rows = block_rows if device == "cuda" else None
     shared = {"model": ray.put(tokenizer), "traced": traced, **dataclasses.asdict(token_options)}
     # A read makes blocks of up to 128 MB, and a stage starts only on a whole block.
-    ds = ds.repartition(target_num_rows_per_block=block_rows)
+    if device == "cpu" or pool_options.block_rows:
+        ds = ds.repartition(target_num_rows_per_block=block_rows)
+    elif (ds.context.target_max_block_size or math.inf) > pools.GPU_BLOCK_BYTES:
+        # Repartitioning manages only ten blocks a second on one CPU, too few for a fast GPU.
+        ds = Dataset.copy(ds, _deep_copy=True)  # the caller's settings stay as they are
+        ds.context.target_max_block_size = pools.GPU_BLOCK_BYTES
     if not tokenized:
         shared |= PRIVATE_COLUMNS
         columns = {"text_column": query_column, "pair_column": document_column}
         ds = _stage(
-            ds, TokenizeStage, tokenizers, None, **shared, **columns, error_column=error_column,
+            ds, TokenizeStage, tokenizers, rows, **shared, **columns, error_column=error_column,
             drop_columns=drop_columns,
         )  # fmt: skip
         drop_columns = tuple(PRIVATE_COLUMNS.values())
     local = tokenizer.files.revision is None and not capacity.embedded
     ds = _stage(
-        ds, score_stage, scorers, block_rows if scorers.num_gpus else None, **shared,
+        ds, score_stage, scorers, rows, **shared,
         **dataclasses.asdict(score_options), score_column=score_column,
         drop_columns=drop_columns, threads=scorers.threads,
         folder=ray.put(_read_folder(tokenizer.files)) if local else None,

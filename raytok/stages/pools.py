@@ -19,6 +19,7 @@ from raytok.options import PoolOptions
 from raytok.ray_runtime import BOOTSTRAP_FILE, count_gpus, is_embedded
 
 BLOCK_ROWS = {"cpu": 64, "cuda": 4096}  # seconds of work on a CPU; far above Ray's 10 ms on a GPU
+GPU_BLOCK_BYTES = 16 << 20
 CORES_PER_SCORER = 8  # one forward pass gains little from more
 CLUSTER_SCORER_CORES = 2
 GPUS_PER_TOKENIZER = 8
@@ -41,7 +42,7 @@ class Pool:
             max_size=self.most,
             max_concurrent_calls_per_actor=self.calls,
             enable_true_multi_threading=self.calls > 1,
-            max_tasks_in_flight_per_actor=self.calls + 2,
+            max_tasks_in_flight_per_actor=2 * self.calls + 2,
         )
         gpus = {"num_gpus": self.num_gpus} if self.num_gpus else {}
         return {"compute": strategy, "num_cpus": self.num_cpus, **gpus}
