@@ -98,9 +98,7 @@ def parquet(arguments: argparse.Namespace, work: Path) -> None:
                 num_cpus=0.25,
             )
         seconds = best_time(partial(ds.write_parquet, str(work / name)), 1)
-        rate = steady_rate(
-            (p.stat().st_mtime for p in (work / name).iterdir()), megabytes
-        )
+        rate = steady_rate((p.stat().st_mtime for p in (work / name).iterdir()), megabytes)
         rows.append((name, seconds, rate))
     print_table(
         ["Parquet to Parquet", "seconds in all", "MB/s, steady", "raytok's lead"],
@@ -148,7 +146,11 @@ def overlap(arguments: argparse.Namespace, work: Path) -> None:
                 given = (name, str(tokenizer.files.tokenizer_path), ["query", "document"])
                 pool = dataclasses.replace(tokenizers, num_cpus=0.5).arguments()
                 ds = ds.map_batches(
-                    PeerStage, fn_constructor_args=given, batch_format="pyarrow", batch_size=block_rows, **pool
+                    PeerStage,
+                    fn_constructor_args=given,
+                    batch_format="pyarrow",
+                    batch_size=block_rows,
+                    **pool,
                 )
             ds = raytok.rerank(
                 ds, tokenizer, tokenized=name == PEER, drop_columns=("query", "document"), **options

@@ -54,7 +54,7 @@ def start_ray(address: str | None = None, **init_options: Any) -> None:
     ray._private.ray_constants.ENABLE_RAY_CLUSTER = False  # it read the variable at import
     os.environ.update(LOOPBACK)  # these stay: Ray Data reads them as it runs
     with quiet, _environment(loopback_environment()):
-        ray.init("local", **{"include_dashboard": False} | init_options)
+        ray.init("local", **{"include_dashboard": False, "num_cpus": count_cpus()} | init_options)
 
 
 def cluster_address(address: str | None) -> str | None:
@@ -68,6 +68,14 @@ def is_embedded() -> bool:
 
     node = ray._private.worker._global_node
     return node is not None and node.is_head()
+
+
+def count_cpus() -> int:
+    """The cores that this process may use. Ray heeds a container's quota, but not affinity."""
+    import ray
+
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
+    return min(filter(None, (allowed, ray._private.utils.get_num_cpus())))
 
 
 def count_gpus() -> int:

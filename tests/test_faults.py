@@ -27,7 +27,7 @@ PAIRS = make_pairs(20, 200)
 
 
 def test_ctrl_c_then_a_kill_then_the_end(tiny_model, tiny_reranker, tmp_path):
-    """On one core, where default reservations would hang."""
+    """The second run has one core, where default reservations would hang."""
     out = tmp_path / "out"
     command = [*RAYTOK, "rerank", write_input(tmp_path, PAIRS, row_group_size=700), str(out)]
     command += ["--model", tiny_model, "--top-k", "5", "--block-rows", "50"]
@@ -39,7 +39,7 @@ def test_ctrl_c_then_a_kill_then_the_end(tiny_model, tiny_reranker, tmp_path):
         assert "interrupted; the same command resumes" in job.communicate()[0]
         assert job.returncode == 130
     done = len(committed(out))
-    with running(command, {"RAY_OVERRIDE_RESOURCES": '{"CPU": 1}'}) as job:
+    with running(["taskset", "-c", str(min(os.sched_getaffinity(0))), *command]) as job:
         wait_for(lambda: len(committed(out)) >= done + 10)
         children = descendants(job.pid)
         job.kill()

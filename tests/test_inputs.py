@@ -215,3 +215,14 @@ def test_a_first_stage_run(read, files):
 def test_a_bad_first_stage_run(read, changes, message):
     with pytest.raises(raytok.InputError, match=message):
         read(MARCO | {"run.trec": RUN} | changes, queries="q.tsv", corpus="c.tsv", run="run.trec")
+
+
+def test_files_that_spell_their_columns_differently(read):
+    first, second = (pa.Table.from_pylist([row]) for row in CLEAN)
+    second = second.rename_columns(["qid", "Query", "DOCUMENT"])
+    assert read({"in/1.parquet": first, "in/2.parquet": second}, "in") == CLEAN
+
+
+def test_a_result_is_no_input_to_a_job_that_would_remove_it(read):
+    with pytest.raises(raytok.InputError, match="lies in the output folder"):
+        read({"out/results.jsonl": JSONL})

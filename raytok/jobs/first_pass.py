@@ -44,7 +44,12 @@ def run_first_pass(
     # CPU. So reads and writes reserve none, and their number is capped instead.
     tasks = actors + 1 if capacity.embedded else None
     cpus = 0 if capacity.embedded else 1
-    ds = ray.data.read_datasource(remaining, override_num_blocks=remaining.task_count, num_cpus=cpus, compute=ray.data.TaskPoolStrategy(size=tasks))
+    ds = ray.data.read_datasource(
+        remaining,
+        override_num_blocks=remaining.task_count,
+        num_cpus=cpus,
+        compute=ray.data.TaskPoolStrategy(size=tasks and min(tasks, remaining.task_count)),
+    )
     context = ds.context
     context.checkpoint_config = ledger.checkpoint_config()
     context.target_max_block_size = READ_BYTES[device]

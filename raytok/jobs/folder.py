@@ -16,6 +16,10 @@ WORK, MANIFEST, SUCCESS, REPORT = "_raytok", "job.json", "_SUCCESS", "_report.js
 EXPORTS = {"jsonl": "results.jsonl", "trec": "run.trec"}
 
 
+def could_be_result(name: str) -> bool:
+    return name.startswith("part-") or name in EXPORTS.values()
+
+
 def refuse_unfinished(folder: Location) -> None:
     if (folder / WORK / MANIFEST).exists() and not (folder / SUCCESS).exists():
         raise InputError(f"{folder} is the output of a job that has not finished")

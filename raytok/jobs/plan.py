@@ -11,6 +11,7 @@ import pyarrow as pa
 from raytok.checks import choice
 from raytok.errors import InputError
 from raytok.framing import Framer
+from raytok.jobs.inputs.candidates import INPUT_ROW
 from raytok.jobs.inputs.pairs import DOCUMENT_ID, QUERY_ID, TOKENS_KEY, Pairs, open_pairs
 from raytok.jobs.location import Location
 from raytok.jobs.options import InputOptions, OutputOptions
@@ -126,7 +127,7 @@ def make_plan(
             (QUERY_ID, pairs.columns.query_id),
             (DOCUMENT_ID, pairs.columns.document_id),
         ):
-            if not found:
+            if found in (None, INPUT_ROW):
                 dataclasses.replace(role, required=True).require(
                     pairs.names, "for a TREC run, the input"
                 )

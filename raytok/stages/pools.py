@@ -16,7 +16,7 @@ import yaml
 
 from raytok.errors import InputError
 from raytok.options import PoolOptions
-from raytok.ray_runtime import BOOTSTRAP_FILE, count_gpus, is_embedded
+from raytok.ray_runtime import BOOTSTRAP_FILE, count_cpus, count_gpus, is_embedded
 
 BLOCK_ROWS = {"cpu": 64, "cuda": 4096}  # seconds of work on a CPU; far above Ray's 10 ms on a GPU
 GPU_BLOCK_BYTES = 16 << 20
@@ -67,7 +67,7 @@ def read_capacity() -> Capacity:
     """Of the Ray that runs; or, if none does, of the one that would start on this machine."""
     if not ray.is_initialized():
         gpus = count_gpus()
-        return Capacity(ray._private.utils.get_num_cpus(), gpus, gpus, True)
+        return Capacity(count_cpus(), gpus, gpus, True)
     cpus, gpus = (ray.cluster_resources().get(name, 0) for name in ("CPU", "GPU"))
     if is_embedded():
         return Capacity(cpus, gpus, gpus, True)

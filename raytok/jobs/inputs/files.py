@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from pyarrow import fs
 
 from raytok.errors import InputError
-from raytok.jobs.folder import refuse_unfinished
+from raytok.jobs.folder import could_be_result, refuse_unfinished
 from raytok.jobs.location import Location
 
 log = logging.getLogger("raytok")
@@ -71,6 +71,8 @@ def find_files(pattern: str, format: str | None, output: Location) -> list[Input
     root = Location.parse(pattern)
     info, wanted = root.info(), None
     if info.type == fs.FileType.File:
+        if posixpath.dirname(root.path) == output.path and could_be_result(root.name):
+            raise InputError(f"{pattern} lies in the output folder, where it could be overwritten")
         format = format or _format(info.path)
         if not format:
             raise InputError(f"{pattern}: its ending names no format; pass --input-format")

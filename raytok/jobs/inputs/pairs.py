@@ -78,9 +78,11 @@ def open_pairs(path: str | None, options: InputOptions, output: Location) -> Pai
     tokens = next((json.loads(record) for record in records if record), None)
     roles = _roles(options, tokens)
     direct = len(schemas) == len(files)
+    spellings = set()
     for file, schema in zip(files, schemas, strict=True) if direct else ():
-        documents = _columns(roles, [*schema.names, *file.partitions], file).pair
-        direct &= not (documents and is_list(schema.field(documents).type))
+        spellings.add(columns := _columns(roles, [*schema.names, *file.partitions], file))
+        direct &= not (columns.pair and is_list(schema.field(columns.pair).type))
+    direct &= len(spellings) == 1
     tables = functools.partial(_read_pairs, files, roles, options)
     names = _first(tables()).names
     found = _columns(_exploded(roles) if INPUT_ROW in names else roles, names, files[0])
@@ -130,8 +132,15 @@ def _read_pairs(
     files: list[InputFile], roles: list[Role], options: InputOptions
 ) -> Iterator[pa.Table]:
     rows = 0
+    spellings: dict[str, str] = {}
     for file in files:
         for table in read_tables(file, roles, options):
+            columns = _columns(roles, table.column_names, file)
+            # Every file's columns are named as in the first that has them.
+            found = ((role, name) for role, name in vars(columns).items() if name)
+            table = table.rename_columns(
+                {name: spellings.setdefault(role, name) for role, name in found}
+            )
             columns = _columns(roles, table.column_names, file)
             if columns.pair and is_list(table[columns.pair].type):
                 yield from explode(table, columns.pair, columns.document_id, rows)
