@@ -21,7 +21,7 @@ demo: $(VENV)/.built
 lint: $(VENV)/.built
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint kernels/*.pyx kernels/*.pxd
+	$(BIN)/cython-lint kernels/*.pyx kernels/*.pxd benchmarks/*.pyx
 	$(BIN)/mypy
 
 test: lint

@@ -73,6 +73,18 @@ def resident(path: str, corpus: str) -> list[object]:
     return [tokenizer.page_kind, megabytes("RssAnon") + megabytes("HugetlbPages") - before]
 
 
+def library_rates(corpus: str) -> list[float]:
+    """MB/s on a BPE model: of raytok's `tokenizers` engine, and of that library by itself."""
+    import tokenizers
+
+    texts = [text for group in read_corpus(Path(corpus)).values() for text in group[:200]]
+    ours = raytok.Tokenizer.from_pretrained("FacebookAI/roberta-base")
+    library = tokenizers.Tokenizer.from_file(str(ours.files.tokenizer_path))
+    calls = [partial(ours.encode_batch, pa.array(texts)), partial(library.encode_batch_fast, texts)]
+    rates = [utf8_size(texts) / MB / best_time(call, 1) for call in calls * 4]
+    return [max(rates[::2]), max(rates[1::2])]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path)
@@ -100,6 +112,11 @@ def main() -> None:
     array, size = pa.array(texts), utf8_size(texts) / MB
     rates = [size / best_time(partial(tokenizer.encode_batch, array, threads=n), 9) for n in (1, 2)]
     print_table(["threads=1, MB/s", "threads=2", "ratio"], [[*rates, rates[1] / rates[0]]])
+
+    ours, its_own = in_process(library_rates, str(corpus))
+    print_table(
+        ["BPE: raytok, MB/s", "tokenizers 0.23", "ratio"], [[ours, its_own, ours / its_own]]
+    )
 
     rows = []
     for group, gap in (("en", " "), ("zh", "")):
