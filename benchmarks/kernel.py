@@ -80,7 +80,10 @@ def library_rates(corpus: str) -> list[float]:
     texts = [text for group in read_corpus(Path(corpus)).values() for text in group[:200]]
     ours = raytok.Tokenizer.from_pretrained("FacebookAI/roberta-base")
     library = tokenizers.Tokenizer.from_file(str(ours.files.tokenizer_path))
-    calls = [partial(ours.encode_batch, pa.array(texts)), partial(library.encode_batch_fast, texts)]
+    calls: list[Callable[[], object]] = [
+        partial(ours.encode_batch, pa.array(texts)),
+        partial(library.encode_batch_fast, texts),
+    ]
     rates = [utf8_size(texts) / MB / best_time(call, 1) for call in calls * 4]
     return [max(rates[::2]), max(rates[1::2])]
 

@@ -31,7 +31,7 @@ def test_the_commands_in_the_docs_parse():
     commands = [
         c
         for text in PAGES.values()
-        for c in re.findall(r"(?m)^ *raytok ((?:rerank|tokenize|doctor)[^#\n]*)", text)
+        for c in re.findall(r"(?m)^ *raytok ((?:rerank|tokenize|doctor)\b[^#\n]*)", text)
     ]
     assert len(commands) > 5
     for command in commands:

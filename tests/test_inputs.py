@@ -66,6 +66,7 @@ def read(tmp_path):
         ("a.csv", "Each query and document, May\n\nsep=;\n" + SEMICOLONS, {}),
         ("a.csv", CSV.encode("cp1252"), {"encoding": "cp1252"}),
         ("a.csv", CSV.partition("\n")[2], {"columns": "query_id,query,document"}),
+        ("a.csv", SEMICOLONS.partition("\n")[2], {"columns": "query_id,query,document"}),
         ("a.csv.gz", gzip.compress(CSV.encode()), {}),
         ("a.tsv", SEMICOLONS.replace(";", "\t").replace("and\t", "and;"), {}),
         ("a.txt", CSV.encode("utf-16"), {"input_format": "csv", "encoding": "utf-16"}),

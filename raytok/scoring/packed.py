@@ -14,6 +14,7 @@ from torch.nn.attention.varlen import varlen_attn
 from torch.nn.functional import scaled_dot_product_attention
 
 from raytok.scoring.network import to_device
+from raytok.scoring.onednn import fast_linear_layers
 
 FAMILIES = ("bert", "roberta", "xlm-roberta")
 
@@ -56,9 +57,10 @@ def packed_logits(
         input_ids=token_ids[None], token_type_ids=type_ids[None], position_ids=positions[None]
     )[0]
     *layers, last = base.encoder.layer
-    for layer in layers:
-        hidden = _layer(layer, hidden, tokens, hidden, tokens)
-    hidden = _layer(last, hidden[starts[:-1]], firsts, hidden, tokens)[:, None]
+    with fast_linear_layers(hidden):
+        for layer in layers:
+            hidden = _layer(layer, hidden, tokens, hidden, tokens)
+        hidden = _layer(last, hidden[starts[:-1]], firsts, hidden, tokens)[:, None]
     return network.classifier(hidden if base.pooler is None else base.pooler(hidden))
 
 

@@ -74,6 +74,8 @@ def _find_layout(
         except InputError as error:
             raise InputError(f"{error}; a file without a header needs --columns") from None
     names = _clean_header(file, given or [role.names[0] for role in required], roles)
+    if filled and usual not in filled[0][1]:  # in a row of prose, the sniffer would take a comma
+        usual = _sniff(filled[0][1], usual)
     return Layout(file, options.encoding, options.delimiter or usual, True, names, 0)
 
 
