@@ -124,16 +124,8 @@ def cluster(tmp_path):
         "RAY_OVERRIDE_NODE_ID_FOR_TESTING": HEAD,
         "RAY_DATA_AUTOSCALING_REQUEST_EXPIRE_TIME_S": "15",
     }
-    start = [
-        *RAY,
-        "start",
-        "--head",
-        "--block",
-        "--port=6379",
-        "--num-cpus=0",
-        f"--dashboard-port={port}",
-    ]
-    start += ["--autoscaling-config", str(launcher_file)]
+    start = [*RAY, "start", "--head", "--block", "--port=6379", "--num-cpus=0"]
+    start += [f"--dashboard-port={port}", "--autoscaling-config", launcher_file]
     log = tmp_path / "head.log"
     with (
         log.open("w") as file,
@@ -153,7 +145,7 @@ def worker_nodes(head):
 
 
 def scoring_nodes(head):
-    return [node for node in worker_nodes(head) if descendants(node.pid, "(ScoreStage)")]
+    return [node for node in worker_nodes(head) if descendants(node.pid, "(ScoreStage)).submit")]
 
 
 @pytest.mark.timeout(500)
@@ -174,26 +166,9 @@ def test_a_job_grows_the_cluster_loses_a_node_and_is_exact(
     assert "3 scorers can never fit 2 GPUs" in refused.stderr
 
     model = shutil.copytree(tiny_model, tmp_path / "model")
-    submit = [
-        *RAY,
-        "job",
-        "submit",
-        "--address",
-        dashboard,
-        "--working-dir",
-        str(ROOT / "pipelines"),
-        "--",
-    ]
-    submit += [
-        sys.executable,
-        "autoscale_job.py",
-        source,
-        str(out),
-        "--model",
-        str(model),
-        "--block-rows",
-        "200",
-    ]
+    submit = [*RAY, "job", "submit", "--address", dashboard, "--working-dir", ROOT / "pipelines"]
+    submit += ["--", sys.executable, "autoscale_job.py", source, out, "--model", model]
+    submit += ["--block-rows", "200"]
     began, ended = time.monotonic(), threading.Event()
 
     def count():
@@ -205,12 +180,14 @@ def test_a_job_grows_the_cluster_loses_a_node_and_is_exact(
     with running(submit, env) as job:
         wait_for(lambda: worker_nodes(head) or job.poll() is not None)
         shutil.rmtree(model)  # the nodes must get it from the driver
-        wait_for(lambda: len(committed(out)) > 1 or job.poll() is not None)
+        # The first scorer stands still, holding blocks, until a second node has written some.
+        # Then its own node is lost.
+        wait_for(lambda: scoring_nodes(head) or job.poll() is not None)
         assert job.poll() is None, job.communicate()[0]
-        # The first scorer stands still until a second node works too; then its node is lost.
-        victim = scoring_nodes(head)[0]
+        (victim,) = scoring_nodes(head)
         descendants(victim.pid, "(ScoreStage)")[0].suspend()
         wait_for(lambda: len(scoring_nodes(head)) == 2)
+        wait_for(lambda: committed(out))
         kill([victim, *descendants(victim.pid)])
         log = job.communicate()[0]
     assert job.returncode == 0, log
