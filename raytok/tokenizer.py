@@ -44,6 +44,7 @@ class Tokenizer:
         self._encoder = kernel_encoder(arrays, header.get("settings", {}))
         templates = self.single_template, self.pair_template
         self._plan = functools.lru_cache(64, typed=True)(functools.partial(_plan, templates))
+        self._usual_plan = self._plan(False, None, "longest_first", True, None, None)[0]
 
     @classmethod
     def from_pretrained(
@@ -101,10 +102,17 @@ class Tokenizer:
         max_pair_tokens: int | None = None,
     ) -> NDArray[np.int32]:
         """Return the ids of one text or pair. A `text` of None gives None."""
-        plan, _ = self._plan(
-            pair is not None, max_length, truncation, add_special_tokens, max_text_tokens,
-            max_pair_tokens,
-        )  # fmt: skip
+        if (
+            pair is max_length is max_text_tokens is max_pair_tokens is None
+            and add_special_tokens is True
+            and truncation == "longest_first"
+        ):
+            plan = self._usual_plan  # the look-up below would be a fifth of a short text's time
+        else:
+            plan, _ = self._plan(
+                pair is not None, max_length, truncation, add_special_tokens, max_text_tokens,
+                max_pair_tokens,
+            )  # fmt: skip
         if type(text) is str and (pair is None or type(pair) is str) and not self._library:
             ids = self._encoder.encode(plan, text, pair)
             if not isinstance(ids, int):

@@ -134,11 +134,13 @@ def _tabs_are_quoted(layout: Layout) -> bool:
                 opens = True
                 doubled = doubled or bool(re.search(r'(^|\t)"[^"\t]*""', line))
                 needless = needless or bool(re.search(r'(^|\t)"[^"\t,;]*"(\t|\r?$)', line))
-    if not opens:
+    if not opens or (quoted := _count_rows(replace(layout, quoted=True))) is None:
         return False
-    quoted, plain = (_count_rows(replace(layout, quoted=choice)) for choice in (True, False))
-    if quoted is None or plain is None or ((quoted == plain or doubled) and not needless):
-        return quoted is not None
+    if doubled and not needless:
+        return True
+    plain = _count_rows(replace(layout, quoted=False))
+    if plain is None or (quoted == plain and not needless):
+        return True
     raise InputError(
         f"{layout.file} has cells that start with a quotation mark, and reads either way: pass "
         "--quoting csv if the marks enclose cells, or --quoting none if they are text"
