@@ -3,6 +3,9 @@
 import bz2
 import gzip
 import json
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -28,7 +31,7 @@ JSONL = "".join(json.dumps(row) + "\n" for row in CLEAN)
 
 @pytest.fixture
 def read(tmp_path):
-    def read(files, path=None, **options):
+    def read(files, path=None, uri=None, **options):
         for name, content in files.items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             if isinstance(content, pa.Table):
@@ -42,7 +45,7 @@ def read(tmp_path):
             for key in ("queries", "corpus", "run")
             if key in options
         }
-        path = None if "run" in options else str(tmp_path / (path or next(iter(files))))
+        path = None if "run" in options else uri or str(tmp_path / (path or next(iter(files))))
         output = Location.parse(tmp_path / "out")
         pairs = open_pairs(path, InputOptions(**options), output)
         with claim(
@@ -227,3 +230,22 @@ def test_files_that_spell_their_columns_differently(read):
 def test_a_result_is_no_input_to_a_job_that_would_remove_it(read):
     with pytest.raises(raytok.InputError, match="lies in the output folder"):
         read({"out/results.jsonl": JSONL})
+
+
+def test_a_uri_reads_as_its_file_does(read, tmp_path):
+    files = {"a?b.csv.gz": gzip.compress(CSV.encode())}
+    assert read(files, uri=(tmp_path / "a?b.csv.gz").as_uri()) == CLEAN
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        site = f"http://127.0.0.1:{server.server_port}"
+        assert read(files, uri=f"{site}/a%3Fb.csv.gz") == CLEAN
+        assert read(files, uri=f"{site}/a%3Fb.csv.gz?signature=1") == CLEAN
+        with pytest.raises(raytok.InputError, match="does not exist"):
+            read(files, uri=f"{site}/absent.csv")
+        server.shutdown()
+
+
+def test_an_unknown_scheme_is_named(read):
+    with pytest.raises(raytok.InputError, match=r"cannot be opened: .*Unrecognized filesystem"):
+        read({}, uri="s4://bucket/a.csv")

@@ -13,6 +13,8 @@ from pyarrow import fs
 
 from raytok.errors import InputError
 
+OBJECT_STORES = {"s3": "s3://", "gcs": "gs://"}
+
 
 @dataclass(frozen=True)
 class Location:
@@ -24,19 +26,25 @@ class Location:
         text = os.fspath(text)
         if "://" not in text:
             return cls(fs.LocalFileSystem(), str(Path(text).expanduser().resolve()))
-        from ray.data.datasource.path_util import _resolve_paths_and_filesystem
+        from ray.data.datasource import path_util
 
         try:
-            (path,), filesystem = _resolve_paths_and_filesystem(text)
+            filesystem, path = path_util._resolve_single_path_with_fallback(text)
         except (ValueError, OSError, ImportError) as error:
             raise InputError(f"{text} cannot be opened: {error}") from error
+        if path_util._is_http_filesystem(filesystem):
+            return cls(filesystem, path)
+        path = filesystem.normalize_path(path_util._unwrap_protocol(path))
         return cls(filesystem, path.rstrip("/"))
 
     def __truediv__(self, name: str) -> "Location":
         return Location(self.filesystem, posixpath.join(self.path, name))
 
     def __str__(self) -> str:
-        return self.path
+        """As the user knows it; a URL loses its query, which may hold a signature."""
+        if "://" in self.path:
+            return self.path.partition("?")[0]
+        return OBJECT_STORES.get(self.filesystem.type_name, "") + self.path
 
     @property
     def name(self) -> str:
@@ -60,7 +68,7 @@ class Location:
         return [info.base_name for info in self.entries()]
 
     def make_folder(self) -> None:
-        if self.filesystem.type_name not in ("s3", "gcs"):  # they need none, and may forbid it
+        if self.filesystem.type_name not in OBJECT_STORES:  # they need none, and may forbid it
             self.filesystem.create_dir(self.path)
 
     def remove(self) -> None:

@@ -70,7 +70,7 @@ def run_passes(
         "revision": files.revision,
         "engine": plan.tokenizer.backend,
         "engine_reason": plan.tokenizer.backend_reason,
-        "output": folder.root.path,
+        "output": str(folder.root),
         **summarize(list(earlier.values()), fresh, EXAMPLES),
     }
     return report, [span for entry in fresh for span in entry["spans"]]

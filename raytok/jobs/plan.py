@@ -86,7 +86,7 @@ class Plan:
         weights = [
             p for p in folder if p.suffix in (".safetensors", ".bin") and self.command == "rerank"
         ]
-        stamps = [(str(file), file.stamp) for file in self.pairs.files]
+        stamps = [(file.location.path, file.stamp) for file in self.pairs.files]
         paths = dict.fromkeys(("queries", "corpus", "run"))  # `input` has them, in full
         return {
             "command": self.command,

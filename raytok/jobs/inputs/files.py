@@ -43,13 +43,13 @@ class InputFile:
     partitions: dict[str, str] = field(default_factory=dict)  # from folders named key=value
 
     def __str__(self) -> str:
-        return self.location.path
+        return str(self.location)
 
     @contextlib.contextmanager
     def text(self, encoding: str) -> Iterator[io.TextIOWrapper]:
         """Bytes that are invalid in the encoding become surrogates, and so mark their row alone."""
         filesystem, path = self.location.filesystem, self.location.path
-        compression = COMPRESSIONS.get(PurePosixPath(path).suffix.lower())
+        compression = COMPRESSIONS.get(PurePosixPath(str(self)).suffix.lower())
         with self._reading(), filesystem.open_input_stream(path, compression) as stream:
             yield io.TextIOWrapper(stream, encoding, "surrogateescape", newline="")
 
@@ -73,7 +73,7 @@ def find_files(pattern: str, format: str | None, output: Location) -> list[Input
     if info.type == fs.FileType.File:
         if posixpath.dirname(root.path) == output.path and could_be_result(root.name):
             raise InputError(f"{pattern} lies in the output folder, where it could be overwritten")
-        format = format or _format(info.path)
+        format = format or _format(str(root))
         if not format:
             raise InputError(f"{pattern}: its ending names no format; pass --input-format")
         return [InputFile(root, format, (info.size, info.mtime_ns))]
@@ -111,7 +111,7 @@ def find_files(pattern: str, format: str | None, output: Location) -> list[Input
 
 
 def _format(path: str) -> str | None:
-    name = PurePosixPath(path.lower().partition("?")[0])
+    name = PurePosixPath(path.lower())
     return FORMATS.get((name.with_suffix("") if name.suffix in COMPRESSIONS else name).suffix)
 
 
