@@ -16,7 +16,7 @@ from benchmarks.engines import PEER_NAMES, load_engine, model_paths
 
 TOOLS = {
     "--tool=cachegrind --cache-sim=no --cachegrind-out-file=/dev/null": r"I\s+refs:\s+([\d,]+)",
-    "--tool=massif --massif-out-file=/dev/null --stats=yes --depth=1": r"heap allocs:\s+([\d,]+)",
+    "--tool=massif --massif-out-file=/dev/null --stats=yes --depth=1": r": heap \w*allocs: +(\d+)",
 }
 
 
@@ -38,7 +38,7 @@ def count(tool: str, name: str, *arguments: object) -> int:
         text=True,
         check=True,
     )
-    return int(re.findall(TOOLS[tool], done.stderr)[-1].replace(",", ""))
+    return sum(int(found.replace(",", "")) for found in re.findall(TOOLS[tool], done.stderr))
 
 
 def main() -> None:
