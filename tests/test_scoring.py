@@ -1,5 +1,6 @@
 """Scores equal CrossEncoder's, on every forward path."""
 
+import contextlib
 import shutil
 
 import numpy as np
@@ -70,6 +71,20 @@ def test_batches_fill_the_budget():
     assert [run.stop for run in fill_budget(lengths[:5], 100, padded=True)] == [2, 5]
 
 
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")
+def test_onednn_meets_few_shapes(tiny_model, monkeypatch):
+    def linear(rows, *rest):
+        lengths.add(len(rows))
+        return real(rows, *rest)
+
+    real, lengths = torch.ops.mkldnn._linear_pointwise, set()
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX512")
+    monkeypatch.setattr(torch.ops.mkldnn, "_linear_pointwise", linear)
+    reranker = raytok.Reranker(tiny_model, device="cpu", token_budget=1)
+    close(reranker.predict(MANY), reference(tiny_model, MANY))
+    assert {length % 16 for length in lengths} == {0}
+
+
 def test_the_cuda_attention_call_by_simulation(tiny_reranker, monkeypatch):
     """No GPU runs here: a plain function with varlen_attn's contract stands in for it."""
 
@@ -83,6 +98,7 @@ def test_the_cuda_attention_call_by_simulation(tiny_reranker, monkeypatch):
 
     expected = tiny_reranker.predict(MANY)
     monkeypatch.setattr(packed, "varlen_attn", simulated)
+    monkeypatch.setattr(packed, "fast_linear_layers", contextlib.nullcontext)  # as on a GPU
     monkeypatch.setitem(packed.ATTENTION, "cpu", packed.ATTENTION["cuda"])
     close(tiny_reranker.predict(MANY), expected)
 

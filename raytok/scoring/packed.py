@@ -57,7 +57,7 @@ def packed_logits(
         input_ids=token_ids[None], token_type_ids=type_ids[None], position_ids=positions[None]
     )[0]
     *layers, last = base.encoder.layer
-    with fast_linear_layers(hidden):
+    with fast_linear_layers(hidden) as hidden:
         for layer in layers:
             hidden = _layer(layer, hidden, tokens, hidden, tokens)
         hidden = _layer(last, hidden[starts[:-1]], firsts, hidden, tokens)[:, None]
@@ -101,7 +101,7 @@ def _attend_at_once(
 def _attend_row_by_row(
     query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, askers: Bounds, tokens: Bounds
 ) -> torch.Tensor:
-    out = torch.empty_like(query)
+    out = torch.zeros_like(query)
     query, key, value, target = (x.transpose(0, 1)[None] for x in (query, key, value, out))
     for (a, b), (c, d) in zip(*map(itertools.pairwise, (askers.host, tokens.host)), strict=True):
         target[:, :, a:b] = scaled_dot_product_attention(
