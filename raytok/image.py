@@ -18,7 +18,7 @@ from raytok._kernels.machine import Pages
 from raytok.errors import ModelError
 from raytok.pages import best_kind, granted_kind
 
-FORMAT = 1  # of the arrays' layout in kernels/; raise it with any change there
+FORMAT = 2  # of the arrays' layout in kernels/; raise it with any change there
 PREFIX = struct.Struct("<II")
 
 

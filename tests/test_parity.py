@@ -1,20 +1,25 @@
 """Ids equal the oracle's."""
 
+import itertools
 import random
 
 import pytest
 from fuzz import fuzz_pipelines
-from generate import awkward_text
+from generate import awkward_text, tiny_spec
 from reference import (
     CASES,
     DATA,
     KERNEL_MODELS,
+    METASPACE,
     both,
+    collapse,
     corpus,
     expected_row,
+    load_both,
     mismatches,
     needs_data,
     read_lines,
+    write_spec,
 )
 
 CHARS = [chr(point) for point in range(0x110000) if not 0xD800 <= point <= 0xDFFF]
@@ -128,3 +133,13 @@ def test_long_runs(name, unit):
 def test_tiny_vocabularies_in_random_pipelines(tmp_path):
     backends = [fuzz_pipelines(random.Random(seed), tmp_path) for seed in range(120)]
     assert backends.count("kernel") > 110
+
+
+@pytest.mark.parametrize("content", " ▁")
+def test_spaces_put_around_chinese_collapse_with_the_texts_own(content, tmp_path):
+    bert = {"type": "BertNormalizer", "handle_chinese_chars": True, "clean_text": True}
+    steps = [bert | {"lowercase": False}, collapse(content)]
+    spec = tiny_spec(random.Random(0)) | {"added_tokens": [], "pre_tokenizer": METASPACE}
+    spec["normalizer"] = {"type": "Sequence", "normalizers": steps}
+    texts = ["".join(letters) for letters in itertools.product(["中", "a", " ", "▁", ""], repeat=5)]
+    assert mismatches(*load_both(write_spec(tmp_path, spec)), texts) == []

@@ -87,7 +87,8 @@ def build_shortcuts(
     first_raw = among([text[0] for token, text in spellings.items() if not token.normalized])
     is_watched = gives(watched) | first_raw[POINTS]
     solid = (counts == 1) & ~is_hard & ~spaces[target] & (target != tables.STARTER)
-    alone = (flags[target] & tables.ALONE != 0) | (raw["flags"] & tables.SPACED != 0)
+    spaced = raw["flags"] & tables.SPACED != 0
+    alone = (flags[target] & tables.ALONE != 0) | spaced
     labels = table["label"][target].astype(np.int64)
     direct = solid & ~is_watched & ~alone & (labels <= tables.LABEL_MASK)
     glyphs = np.where(direct, labels, tables.INDIRECT)
@@ -101,6 +102,7 @@ def build_shortcuts(
     ends = free & solid
     opens = free
     if not split.whitespace:  # here a space stays in the text, to be seen by what follows it
+        ends &= ~spaced
         troubled = spaces | watched | hard
         risky = [k[0] for k, v in chars.clusters.items() if not v or troubled[ord(v[0])]]
         opens = ends & ~is_watched & ~among(risky)[POINTS]
