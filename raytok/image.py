@@ -18,7 +18,7 @@ from raytok._kernels.machine import Pages
 from raytok.errors import ModelError
 from raytok.pages import best_kind, granted_kind
 
-FORMAT = 2  # of the arrays' layout in kernels/; raise it with any change there
+FORMAT = 2  # raise it with any change to the arrays' layout, or to what the compiler puts in them
 PREFIX = struct.Struct("<II")
 
 
