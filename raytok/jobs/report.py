@@ -60,6 +60,7 @@ def summarize(
         (row for entry in entries for row in entry["examples"]), key=lambda row: row["raytok_row"]
     )
     padding = total(scored, "padding")
+    passes = {"{device}, {dtype}, {path}".format(**span): span["path_reason"] for span in scored}
     return {
         "rows": count_rows(entries),
         "resumed_rows": count_rows(earlier),
@@ -75,9 +76,7 @@ def summarize(
         "padded_share": _ratio(padding, padding + total(scored, "tokens")),
         "truncated_share": _ratio(total(tokenized, "truncated"), total(tokenized, "rows")),
         "pages": sorted({span["pages"] for span in tokenized}),
-        "forward": sorted(
-            {"{device}, {dtype}, {path} pass: {path_reason}".format(**s) for s in scored}
-        ),
+        "forward": [f"{kind} pass: {reason}" for kind, reason in sorted(passes.items())],
         "null_rows": problems.total(),
         "problems": dict(problems),
         "null_examples": bad[:examples],
