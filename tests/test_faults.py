@@ -52,7 +52,8 @@ def test_ctrl_c_then_a_kill_then_the_end(tiny_model, tiny_reranker, tmp_path):
     last = subprocess.run(command)
     kill(children)  # some of the killed Ray's processes take a minute to notice
     assert last.returncode == 0
-    assert json.loads((out / "_report.json").read_text())["resumed_rows"] == done * 50
+    # A write that was in flight at the kill may still have been committed.
+    assert done * 50 <= json.loads((out / "_report.json").read_text())["resumed_rows"] < len(PAIRS)
     expected = best_of(PAIRS, tiny_reranker.predict(as_pairs(PAIRS)), 5)
     assert ranking_in(read_output(out).to_pylist()) == expected
 

@@ -27,7 +27,7 @@ def read_column(batch: Any, name: str) -> Any:
 
 
 def refuse_overwrite(names: Iterable[str], added: Iterable[str]) -> None:
-    for name in set(added).intersection(names):
+    for name in sorted(set(added).intersection(names)):
         raise InputError(f"the input has a column {name!r} already: rename it, or the new one")
 
 
