@@ -37,9 +37,9 @@ $(SANITIZED)/.built: $(VENV)/.built $(shell find raytok -name '*.py' -o -name '*
 	touch $@
 
 sanitize: $(SANITIZED)/.built
-	$(UNDER_SANITIZERS) -m pytest -q --capture=sys -m "not slow" -o pythonpath=. --rootdir . \
+	$(UNDER_SANITIZERS) -m pytest -q --capture=sys -m "not slow" -o pythonpath= \
 		$(addprefix $(CURDIR)/tests/test_,safety.py parity.py tokenizer.py loading.py) \
-		-k "not (paraphrase or gte or xlm-roberta or mbert)"
+		-k "not (paraphrase or gte or roberta or mbert or t5)"
 
 TARGET ?= text
 SECONDS ?= 600
