@@ -69,7 +69,8 @@ cdef inline Cell source_cell(const Source* source, Py_ssize_t row) noexcept nogi
 
 cdef inline bint cells_equal(Cell a, Cell b) noexcept nogil:
     return a.size == b.size and a.form == b.form and (
-        a.data == b.data or memcmp(a.data, b.data, a.size * unit_size(a.form)) == 0
+        a.data == b.data or not a.size  # a null cell has no address to compare at
+        or memcmp(a.data, b.data, a.size * unit_size(a.form)) == 0
     )
 
 
