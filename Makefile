@@ -11,7 +11,7 @@ $(VENV)/.tools: pyproject.toml
 	$(BIN)/pip install -q --group dev
 	touch $@
 
-$(VENV)/.built: $(VENV)/.tools setup.py $(wildcard kernels/*)
+$(VENV)/.built: $(VENV)/.tools setup.py $(shell find kernels -type f)
 	$(BIN)/pip install -q --no-build-isolation -e ".[rerank,plot]"
 	touch $@
 
@@ -21,7 +21,7 @@ demo: $(VENV)/.built
 lint: $(VENV)/.built
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint kernels/*.pyx kernels/*.pxd benchmarks/*.pyx
+	$(BIN)/cython-lint $(shell find kernels benchmarks -name '*.pyx' -o -name '*.pxd')
 	$(BIN)/mypy
 
 test: lint

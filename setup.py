@@ -1,4 +1,4 @@
-"""Builds kernels/x.pyx as raytok._kernels.x, and the encoder once for each instruction set."""
+"""Builds kernels/**/x.pyx as raytok._kernels.x, and the encoder once for each instruction set."""
 
 import os
 import platform
@@ -9,7 +9,7 @@ import numpy
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 
-SOURCES = sorted(path for path in Path("kernels").iterdir() if path.is_file())
+SOURCES = sorted(path for path in Path("kernels").rglob("*") if path.is_file())
 # Cython finds a .pxd by its dotted name, so the sources are staged under that path.
 STAGE = Path("build/cython")
 PACKAGE = STAGE / "raytok" / "_kernels"
@@ -28,13 +28,13 @@ FLAGS = ["-O1", "-g", "-DRAYTOK_SANITIZE", *SANITIZE] if SANITIZING else ["-O3",
 FLAGS += ["-fno-strict-aliasing", "-fno-tree-slp-vectorize", "-Wno-unused-function"]
 
 
-def extension(name: str, source: str, flags: list[str]) -> Extension:
-    staged = shutil.copy(f"kernels/{source}.pyx", PACKAGE / f"{name}.pyx")
+def extension(name: str, source: Path, flags: list[str]) -> Extension:
+    staged = shutil.copy(source, PACKAGE / f"{name}.pyx")
     return Extension(
         f"raytok._kernels.{name}",
         [str(staged)],
         depends=[str(path) for path in SOURCES],
-        include_dirs=["kernels", numpy.get_include()],
+        include_dirs=[str(PACKAGE), numpy.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
         extra_compile_args=[*FLAGS, *flags],
         extra_link_args=SANITIZE if SANITIZING else [],
@@ -46,14 +46,15 @@ PACKAGE.mkdir(parents=True)
 for folder in (PACKAGE, PACKAGE.parent):
     (folder / "__init__.pxd").touch()
 for path in SOURCES:
-    if path.suffix == ".pxd":
+    if path.suffix in (".pxd", ".h"):
         shutil.copy(path, PACKAGE)
 
-modules = [path.stem for path in SOURCES if path.suffix == ".pyx" and path.stem != "encoder"]
+modules = {path.stem: path for path in SOURCES if path.suffix == ".pyx"}
+encoder = modules.pop("encoder")
 setup(
     ext_modules=cythonize(
-        [extension(f"encoder_{name}", "encoder", flags) for name, flags in ENCODERS.items()]
-        + [extension(name, name, []) for name in modules],
+        [extension(f"encoder_{name}", encoder, flags) for name, flags in ENCODERS.items()]
+        + [extension(name, source, []) for name, source in modules.items()],
         include_path=[str(STAGE)],
         quiet=True,
         compiler_directives={

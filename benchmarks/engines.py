@@ -20,7 +20,7 @@ class Engine:
 
 def model_paths(model: str) -> dict[str, str]:
     """The engines that can run the model, and the file that each loads."""
-    from raytok.model_files import download, find_model
+    from raytok.models.files import download, find_model
 
     files = find_model(model)
     paths = dict.fromkeys(("raytok", *PEER_NAMES), str(files.tokenizer_path))

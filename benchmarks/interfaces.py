@@ -20,15 +20,15 @@ import pyarrow.parquet as pq
 
 import raytok
 from benchmarks.common import best_time, print_table, read_candidates
-from raytok.framing import Framer
+from raytok.distributed.top_k import Ranking
 from raytok.jobs.folder import claim
 from raytok.jobs.inputs.pairs import open_pairs
+from raytok.jobs.job_options import InputOptions
 from raytok.jobs.location import Location
-from raytok.jobs.options import InputOptions
 from raytok.jobs.source import Source, stage
 from raytok.options import TokenOptions
-from raytok.rows import Rows
-from raytok.stages.top_k import Ranking
+from raytok.tokenizing.fitting import Fitter
+from raytok.tokenizing.pairs import TokenPairs
 
 PLAIN_SCRIPT = """
 import sys, pyarrow.parquet as pq
@@ -59,12 +59,12 @@ def library_calls(table: pa.Table) -> dict[str, Callable[[], object]]:
         for name, wrap in CONTAINERS.items()
     }
     batch = tokenizer.encode_batch(table["query"], table["document"], max_length=512)
-    framer = Framer(tokenizer, None, TokenOptions(max_length=128, windows=4))
-    long_rows = Rows.from_batch(framer.encode(table["query"], table["document"]))
+    fitter = Fitter(tokenizer, None, TokenOptions(max_length=128, windows=4))
+    long_rows = TokenPairs.from_batch(fitter.encode(table["query"], table["document"]))
     return calls | {
         "to_arrow": batch.to_arrow,
         "to_padded": batch.to_padded,
-        "cutting 4 windows": partial(framer.cut, long_rows),
+        "cutting 4 windows": partial(fitter.cut, long_rows),
     }
 
 

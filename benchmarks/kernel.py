@@ -20,8 +20,8 @@ from benchmarks.common import (
 )
 from benchmarks.throughput import measure
 from raytok._kernels import SIMD_LEVELS
-from raytok.model_files import find_model
-from raytok.pages import KINDS
+from raytok.models.files import find_model
+from raytok.tokenizing.pages import KINDS
 
 MB = 1_000_000
 

@@ -21,9 +21,9 @@ import raytok
 from benchmarks.common import ROOT, best_time, print_table, read_corpus
 from raytok._kernels import SIMD_LEVELS, codes, tables, trie
 from raytok._kernels.machine import Pages
-from raytok.compiler.characters import CHAR
-from raytok.image_cache import load_image
-from raytok.model_files import find_model
+from raytok.models.files import find_model
+from raytok.tokenizing.compiler.characters import CHAR
+from raytok.tokenizing.image_cache import load_image
 
 WIDE = np.dtype(
     [("children", "u8", 4), ("score", "f8"), ("base", "u4"), ("id", "i4"), ("", "u8", 2)]
@@ -36,7 +36,7 @@ def build() -> Any:
     module = Extension(
         "layouts",
         [str(ROOT / "benchmarks" / "layouts.pyx")],
-        include_dirs=[str(ROOT / "kernels")],
+        include_dirs=[str(ROOT / "kernels" / "machine")],
         extra_compile_args=["-O3", "-w", "-fno-strict-aliasing", *flags],
     )
     unchecked = {"boundscheck": False, "wraparound": False, "cdivision": True}

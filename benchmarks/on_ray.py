@@ -24,7 +24,7 @@ import pyarrow.parquet as pq
 import raytok
 from benchmarks.common import ROOT, best_time, print_table, read_candidates, read_corpus
 from benchmarks.stand_ins import PeerStage, sleeping_stage
-from raytok.model_files import find_model
+from raytok.models.files import find_model
 from raytok.options import PoolOptions
 
 PEER = "tokenizers 1.x"
@@ -115,7 +115,7 @@ def overlap(arguments: argparse.Namespace, work: Path) -> None:
     """A simulation: the busy share is the tokens done over what the device could have done."""
     import ray
 
-    from raytok.stages import pools
+    from raytok.distributed import pools
 
     source, rows = repeated_candidates(arguments, work / "job", 240_000), []
     report = raytok.run_job(

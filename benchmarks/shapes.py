@@ -4,7 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
-from raytok.model_files import find_model
+from raytok.models.files import find_model
 
 # Layers, hidden size and heads: those of mMiniLMv2-L12-H384 and of XLM-RoBERTa large.
 SHAPES = {"small": (12, 384, 12), "large": (24, 1024, 16)}

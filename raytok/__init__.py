@@ -1,6 +1,6 @@
 """An exact, fast tokenizer on Ray that keeps a GPU reranker busy.
 
-    cli -> jobs -> stages -> scoring -> tokenizer -> compiler -> _kernels
+    cli -> jobs -> distributed -> inference -> tokenizing -> models, _kernels
 
 Names are imported on first use, so `import raytok` loads neither Ray nor torch.
 """
@@ -20,30 +20,29 @@ from raytok.errors import (
     RaytokError,
     UnsupportedTokenizerError,
 )
+from raytok.options import DEFAULT_MODEL
 
 if TYPE_CHECKING:
-    from raytok.batch import Padded, TokenBatch
+    from raytok.distributed.datasets import rerank, tokenize
+    from raytok.distributed.score_stage import ScoreStage
+    from raytok.distributed.start import start_ray
+    from raytok.distributed.tokenize_stage import TokenizeStage
+    from raytok.inference.reranker import Reranker
     from raytok.jobs.run import run_job
-    from raytok.ray_runtime import start_ray
-    from raytok.scoring.reranker import Reranker
-    from raytok.stages.datasets import rerank, tokenize
-    from raytok.stages.score import ScoreStage
-    from raytok.stages.tokenize import TokenizeStage
-    from raytok.tokenizer import Tokenizer
-
-DEFAULT_MODEL = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"
+    from raytok.tokenizing.batch import Padded, TokenBatch
+    from raytok.tokenizing.tokenizer import Tokenizer
 
 _MODULES = {
-    "Padded": "batch",
-    "Reranker": "scoring.reranker",
-    "ScoreStage": "stages.score",
-    "TokenBatch": "batch",
-    "TokenizeStage": "stages.tokenize",
-    "Tokenizer": "tokenizer",
-    "rerank": "stages.datasets",
+    "Padded": "tokenizing.batch",
+    "Reranker": "inference.reranker",
+    "ScoreStage": "distributed.score_stage",
+    "TokenBatch": "tokenizing.batch",
+    "TokenizeStage": "distributed.tokenize_stage",
+    "Tokenizer": "tokenizing.tokenizer",
+    "rerank": "distributed.datasets",
     "run_job": "jobs.run",
-    "start_ray": "ray_runtime",
-    "tokenize": "stages.datasets",
+    "start_ray": "distributed.start",
+    "tokenize": "distributed.datasets",
 }
 
 __all__ = [

@@ -1,5 +1,5 @@
 import sys
 
-from raytok.cli import main
+from raytok.cli.main import main
 
 sys.exit(main())

@@ -1,4 +1,7 @@
-"""The options of reranking, which every interface shares. docs/interface.md describes each."""
+"""The options that every interface shares, each declared once. docs/interface.md describes them.
+
+A field made by `option` is a keyword argument in Python and a flag of the commands.
+"""
 
 import dataclasses
 import re
@@ -8,63 +11,85 @@ from typing import Any
 from raytok.checks import choice, whole_number
 from raytok.errors import InputError, InputTypeError
 
+DEFAULT_MODEL = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"
 ACTIVATIONS = ("model", "none", "sigmoid", "softmax")
 DTYPES = ("auto", "float32", "float16", "bfloat16")
 
 
-def _check_numbers(options: Any, **least: int) -> None:
-    for name, lowest in least.items():
-        if getattr(options, name) is not None:
-            whole_number(name, getattr(options, name), lowest)
+@dataclass(frozen=True)
+class Declaration:
+    help: str
+    least: int | None = None  # set for a whole number
+    choices: tuple[str, ...] = ()
+    metavar: str = "NAME"
+    commands: tuple[str, ...] = ()  # the only commands that have the flag; empty for all
+
+
+def option(default: Any, help: str, **declared: Any) -> Any:
+    """A field of an Options class. With a default of True or False it is a switch."""
+    return dataclasses.field(default=default, metadata={"option": Declaration(help, **declared)})
 
 
 @dataclass(frozen=True)
-class TokenOptions:
+class Options:
+    """Checks each field against its declaration."""
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            value, declared = getattr(self, field.name), field.metadata["option"]
+            if value is None and field.default is None:
+                continue
+            if declared.least is not None:
+                whole_number(field.name, value, declared.least)
+            if declared.choices:
+                choice(field.name, value, declared.choices)
+
+
+@dataclass(frozen=True)
+class TokenOptions(Options):
     """These decide the ids that a model sees."""
 
-    max_length: int | None = None
-    max_query_tokens: int | None = None
-    max_document_tokens: int | None = None
-    windows: int = 1
-    window_overlap: int | None = None
-    control_tokens: bool = True
-
-    def __post_init__(self) -> None:
-        whole_number("windows", self.windows, 1)
-        _check_numbers(self, max_length=1, max_query_tokens=1, max_document_tokens=1)
-        _check_numbers(self, window_overlap=0)
+    max_length: int | None = option(None, "tokens in a pair (default: the model's limit)", least=1)
+    max_query_tokens: int | None = option(None, "cut the query to this first", least=1)
+    max_document_tokens: int | None = option(None, "cut the document to this first", least=1)
+    windows: int = option(1, "score up to N windows of a long document; the best counts", least=1)
+    window_overlap: int | None = option(
+        None, "tokens that two windows share (default: a quarter)", least=0
+    )
+    control_tokens: bool = option(True, "text such as </s> never gives a control id")
 
 
 @dataclass(frozen=True)
-class ScoreOptions:
-    device: str = "auto"
-    dtype: str = "auto"
-    activation: str = "model"
-    label: str | int | None = None
-    token_budget: int | None = None
-    trust_remote_code: bool = False
+class ScoreOptions(Options):
+    """These decide how ids become scores."""
+
+    device: str = option("auto", "auto, cpu or cuda. auto: a GPU, unless this machine has none")
+    dtype: str = option("auto", "auto: float16 on a GPU, float32 on a CPU", choices=DTYPES)
+    activation: str = option("model", "none gives raw logits (default: model)", choices=ACTIVATIONS)
+    label: str | int | None = option(None, "the label that is the score, if the model has several")
+    token_budget: int | None = option(None, "tokens in one forward pass", least=1)
+    trust_remote_code: bool = option(False, "let the model run its own code")
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", str(self.device)):
             raise InputError(f"device is {self.device!r}, not auto, cpu, cuda or cuda:N")
-        choice("dtype", self.dtype, DTYPES)
-        choice("activation", self.activation, ACTIVATIONS)
-        _check_numbers(self, token_budget=1)
 
 
 @dataclass(frozen=True)
-class PoolOptions:
+class PoolOptions(Options):
     """Left at None, these follow the device and the cluster."""
 
-    tokenizers: int | None = None
-    scorers: int | None = None
-    block_rows: int | None = None
+    tokenizers: int | None = option(None, "tokenizer actors (default: as needed)", least=1)
+    scorers: int | None = option(
+        None, "scoring actors (default: one for each GPU)", least=1, commands=("rerank",)
+    )
+    block_rows: int | None = option(
+        None, "rows that an actor takes at a time", least=1, commands=("rerank",)
+    )
 
-    def __post_init__(self) -> None:
-        _check_numbers(self, tokenizers=1, scorers=1, block_rows=1)
 
-
-def split_options(options: dict[str, Any], *kinds: type) -> list[Any]:
+def split_options(options: dict[str, Any], *kinds: type[Options]) -> list[Any]:
     """Deal keyword arguments out to the option classes that know them."""
     names = [[field.name for field in dataclasses.fields(kind)] for kind in kinds]
     known = [name for group in names for name in group]

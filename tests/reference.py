@@ -10,7 +10,7 @@ import pytest
 import tokenizers
 
 import raytok
-from raytok.model_files import find_model
+from raytok.models.files import find_model
 
 MMARCO = raytok.DEFAULT_MODEL
 MS_MARCO = "cross-encoder/ms-marco-MiniLM-L6-v2"

@@ -29,11 +29,11 @@ from jobs import (
 from tiny_models import make_pairs
 
 import raytok
+from raytok.distributed import pools
+from raytok.distributed.start import BOOTSTRAP_FILE, loopback_environment
 from raytok.jobs.folder import Folder
 from raytok.jobs.location import Location
 from raytok.options import PoolOptions
-from raytok.ray_runtime import BOOTSTRAP_FILE, loopback_environment
-from raytok.stages import pools
 
 ROOT = Path(__file__).parents[1]
 RAY = [str(Path(sys.executable).with_name("ray"))]

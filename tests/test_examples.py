@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 from jobs import write_input
 
-from raytok.cli import build_parser
+from raytok.cli.flags import build_parser
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}

@@ -15,8 +15,8 @@ import raytok
 from raytok.jobs.folder import claim
 from raytok.jobs.inputs import records
 from raytok.jobs.inputs.pairs import open_pairs
+from raytok.jobs.job_options import InputOptions
 from raytok.jobs.location import Location
-from raytok.jobs.options import InputOptions
 from raytok.jobs.source import Source, stage
 
 CLEAN = [

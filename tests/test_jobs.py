@@ -13,7 +13,7 @@ from reference import MS_MARCO, both
 from tiny_models import as_pairs, best_of, make_pairs, ranking_in
 
 import raytok
-from raytok.cli import main
+from raytok.cli.main import main
 from raytok.jobs import export
 
 PAIRS = make_pairs(10, 60)

@@ -11,7 +11,7 @@ from reference import CASES, METASPACE, load_both, mismatches, precompiled, sour
 
 import raytok
 from raytok._kernels.tables import parse_float
-from raytok.doctor import THP_SWITCH
+from raytok.cli.doctor import THP_SWITCH
 
 
 def small_spec(**changes):
@@ -141,7 +141,7 @@ def test_the_cache_is_keyed_by_content(cache, tmp_path, monkeypatch):
     path = write_spec(tmp_path, small_spec(normalizer=precompiled()))
     assert raytok.Tokenizer.from_pretrained(path).encode("Ａ a").tolist() == [1, 0, 3]
     with monkeypatch.context() as patch:
-        patch.delattr("raytok.compiler.link.compile_image")
+        patch.delattr("raytok.tokenizing.compiler.link.compile_image")
         assert raytok.Tokenizer.from_pretrained(path).encode("a").tolist() == [3]
     path.write_text(path.read_text().replace("-2.5", "-9.5"))
     assert raytok.Tokenizer.from_pretrained(path).encode("a").tolist() == [1, 2]

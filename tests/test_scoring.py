@@ -11,8 +11,8 @@ from sentence_transformers import CrossEncoder
 from tiny_models import as_pairs, edit_json, make_pairs, save_tiny_model
 
 import raytok
-from raytok.rows import fill_budget
-from raytok.scoring import packed, scorer
+from raytok.inference import packed, scorer
+from raytok.tokenizing.pairs import fill_budget
 
 PAIRS = [
     ("how do I descale a kettle", "Boil vinegar and water in it, then rinse it twice."),

@@ -13,9 +13,9 @@ from reference import MS_MARCO, MXBAI, both
 from tiny_models import as_pairs, best_of, make_pairs, ranking_in
 
 import raytok
+from raytok.distributed import pools
+from raytok.distributed.top_k import Ranking
 from raytok.options import PoolOptions
-from raytok.stages import pools
-from raytok.stages.top_k import Ranking
 
 PAIRS = make_pairs(7, 30)
 COLUMNS = {"text_column": "query", "pair_column": "document"}
@@ -158,8 +158,8 @@ def test_pools_always_leave_a_whole_cpu_free(embedded, cpus, device, gpus):
 
 
 def test_the_default_device():
-    assert pools.choose_device("auto", pools.Capacity(8, 0, 0, embedded=True)) == "cpu"
-    assert pools.choose_device("auto", pools.Capacity(8, 2, 2, embedded=True)) == "cuda"
-    assert pools.choose_device("auto", pools.Capacity(8, 4, 0, embedded=False)) == "cuda"
+    assert pools.device_kind("auto", pools.Capacity(8, 0, 0, embedded=True)) == "cpu"
+    assert pools.device_kind("auto", pools.Capacity(8, 2, 2, embedded=True)) == "cuda"
+    assert pools.device_kind("auto", pools.Capacity(8, 4, 0, embedded=False)) == "cuda"
     with pytest.raises(raytok.InputError, match="no GPU and cannot add one"):
-        pools.choose_device("auto", pools.Capacity(8, 0, 0, embedded=False))
+        pools.device_kind("auto", pools.Capacity(8, 0, 0, embedded=False))

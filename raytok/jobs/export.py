@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import ray
 
+from raytok.distributed.start import start_ray
+from raytok.distributed.top_k import Ranking
 from raytok.errors import InputError
 from raytok.jobs.folder import EXPORTS, Folder
 from raytok.jobs.inputs.pairs import Columns
 from raytok.jobs.ledger import Ledger, write_part
 from raytok.jobs.source import ROW
-from raytok.ray_runtime import start_ray
-from raytok.stages.top_k import Ranking
 
 TABLE_BYTES = 128 << 20  # ranked in one piece; more is shuffled through Ray
 

@@ -7,12 +7,12 @@ from typing import Any
 import pyarrow as pa
 import ray
 
+from raytok.distributed import datasets, pools
 from raytok.jobs.inputs.first_stage import ERROR
 from raytok.jobs.ledger import Ledger, PartSink
 from raytok.jobs.plan import Plan
 from raytok.jobs.progress import show_progress
 from raytok.jobs.source import Remaining, Source
-from raytok.stages import datasets, pools
 
 # By device; None is a job that only tokenizes.
 READ_BYTES = {"cpu": 1 << 20, "cuda": pools.GPU_BLOCK_BYTES, None: 16 << 20}
@@ -37,7 +37,7 @@ def run_first_pass(
     capacity, columns = pools.read_capacity(), plan.pairs.columns
     device = None
     if plan.command == "rerank":
-        device = pools.choose_device(plan.score_options.device, capacity)
+        device = pools.device_kind(plan.score_options.device, capacity)
     remaining = Remaining(source, ledger.done(), ledger.folder, READ_BYTES[device])
     actors = int(max(1, capacity.gpus if device == "cuda" else capacity.cpus // 2))
     # On one machine, a task that waits for room downstream must not keep a write from the one free

@@ -19,13 +19,13 @@ import pyarrow.parquet as pq
 from ray.data.checkpoint import CheckpointConfig, CheckpointManager
 from ray.data.datasource import BlockBasedFileDatasink, FilenameProvider
 
+from raytok.distributed.blocks import take_traces
 from raytok.errors import JobError
 from raytok.jobs.folder import Folder
 from raytok.jobs.inputs.first_stage import ERROR
 from raytok.jobs.location import Location
 from raytok.jobs.report import count_rows
 from raytok.jobs.source import IO_THREADS, ROW
-from raytok.stages.blocks import take_traces
 
 ENTRY_KEY = b"raytok.part"
 EXAMPLES = 20  # bad rows that a part, and the report, describe one by one

@@ -6,6 +6,9 @@ from typing import Any
 
 import pyarrow as pa
 
+from raytok.distributed import pools
+from raytok.distributed.start import cluster_address, start_ray
+from raytok.distributed.top_k import Ranking
 from raytok.errors import JobError
 from raytok.jobs import export
 from raytok.jobs.first_pass import quiet_ray_data, run_first_pass
@@ -15,10 +18,7 @@ from raytok.jobs.ledger import EXAMPLES, Ledger
 from raytok.jobs.plan import Plan
 from raytok.jobs.report import Span, summarize
 from raytok.jobs.source import ROW, Source, stage
-from raytok.model_files import download
-from raytok.ray_runtime import cluster_address, start_ray
-from raytok.stages import pools
-from raytok.stages.top_k import Ranking
+from raytok.models.files import download
 
 log = logging.getLogger("raytok")
 
@@ -81,7 +81,7 @@ def _check_fit(plan: Plan) -> None:
     capacity = pools.read_capacity()
     if plan.command == "rerank":
         pools.plan_reranking(
-            plan.pool_options, pools.choose_device(plan.score_options.device, capacity), capacity
+            plan.pool_options, pools.device_kind(plan.score_options.device, capacity), capacity
         )
     else:
         pools.plan_tokenizers(plan.pool_options, capacity, 1)

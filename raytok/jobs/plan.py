@@ -9,16 +9,16 @@ from typing import Any
 import pyarrow as pa
 
 from raytok.checks import choice
+from raytok.distributed.blocks import refuse_overwrite
 from raytok.errors import InputError
-from raytok.framing import Framer
+from raytok.inference.head import read_head
 from raytok.jobs.inputs.candidates import INPUT_ROW
 from raytok.jobs.inputs.pairs import DOCUMENT_ID, QUERY_ID, TOKENS_KEY, Pairs, open_pairs
+from raytok.jobs.job_options import InputOptions, OutputOptions
 from raytok.jobs.location import Location
-from raytok.jobs.options import InputOptions, OutputOptions
 from raytok.options import PoolOptions, ScoreOptions, TokenOptions, split_options
-from raytok.scoring.head import read_head
-from raytok.stages.blocks import refuse_overwrite
-from raytok.tokenizer import Tokenizer
+from raytok.tokenizing.fitting import Fitter
+from raytok.tokenizing.tokenizer import Tokenizer
 
 TOKEN_COLUMNS = {"input_ids": pa.list_(pa.int32()), "pair_start": pa.int32()}
 
@@ -133,7 +133,7 @@ def make_plan(
                 )
     if pairs.tokens:
         tokens = _recorded_options(command, pairs.tokens, options)
-    tokenizer = Framer(model, revision, tokens).tokenizer
+    tokenizer = Fitter(model, revision, tokens).tokenizer
     if pairs.tokens and pairs.tokens["tokenizer"] != _digest(tokenizer):
         raise InputError(f"{input} was tokenized for {pairs.tokens['model']}, not for {model}")
     if command == "rerank":

@@ -5,8 +5,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from raytok._kernels import codes
-from raytok.batch import PROBLEMS
 from raytok.jobs.inputs.first_stage import ERROR
+from raytok.tokenizing.batch import PROBLEMS
 
 
 def repair_text(table: pa.Table) -> pa.Table:

@@ -4,7 +4,7 @@ import collections
 from collections.abc import Iterable
 from typing import Any
 
-Span = dict[str, Any]  # see raytok.stages.blocks.trace
+Span = dict[str, Any]  # see raytok.distributed.blocks.trace
 BUSY = 0.6  # a stage that works for more of its time than this holds the job up
 
 

@@ -5,11 +5,11 @@ import os
 import time
 from typing import Any
 
-from raytok import DEFAULT_MODEL
 from raytok.jobs.failures import explained
 from raytok.jobs.folder import claim
 from raytok.jobs.plan import make_plan
 from raytok.jobs.timeline import check_timeline, draw_timeline
+from raytok.options import DEFAULT_MODEL
 
 log = logging.getLogger("raytok")
 

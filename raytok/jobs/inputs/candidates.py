@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from raytok.distributed.blocks import refuse_overwrite
 from raytok.errors import InputError
 from raytok.jobs.inputs.names import Role
-from raytok.rows import fill_budget, spans
-from raytok.stages.blocks import refuse_overwrite
+from raytok.tokenizing.pairs import fill_budget, spans
 
 INPUT_ROW, CANDIDATE = "raytok_input_row", "raytok_candidate"
 TEXT_FIELD = Role(("document", "text"))

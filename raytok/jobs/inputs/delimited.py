@@ -13,7 +13,7 @@ from raytok.errors import InputError
 from raytok.jobs.inputs.files import InputFile
 from raytok.jobs.inputs.names import Role, listing
 from raytok.jobs.inputs.records import in_groups, text_array
-from raytok.jobs.options import InputOptions
+from raytok.jobs.job_options import InputOptions
 
 HEADER_WITHIN = 50  # lines; those above the header are a title
 

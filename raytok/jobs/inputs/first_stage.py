@@ -13,7 +13,7 @@ from raytok.jobs.inputs.files import InputFile
 from raytok.jobs.inputs.names import Role
 from raytok.jobs.inputs.records import in_groups
 from raytok.jobs.inputs.tables import read_tables
-from raytok.jobs.options import InputOptions
+from raytok.jobs.job_options import InputOptions
 
 ERROR = "raytok_error"
 ID = Role(("_id", "id", "query_id", "qid", "doc_id", "docid", "pid"))

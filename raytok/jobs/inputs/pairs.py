@@ -9,16 +9,16 @@ from typing import Any
 
 import pyarrow as pa
 
-from raytok.columns import is_text_type
+from raytok.distributed.top_k import QUERY_ID_COLUMNS
 from raytok.errors import InputError
 from raytok.jobs.inputs.candidates import INPUT_ROW, explode, is_list
 from raytok.jobs.inputs.files import InputFile, find_files
 from raytok.jobs.inputs.first_stage import join_run
 from raytok.jobs.inputs.names import Role
 from raytok.jobs.inputs.tables import read_tables
+from raytok.jobs.job_options import InputOptions
 from raytok.jobs.location import Location
-from raytok.jobs.options import InputOptions
-from raytok.stages.top_k import QUERY_ID_COLUMNS
+from raytok.tokenizing.columns import is_text_type
 
 TOKENS_KEY = b"raytok.tokens"  # in the schema of what `tokenize` wrote: how the ids were made
 QUERY = Role(("query",), "--query-column")

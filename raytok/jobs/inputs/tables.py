@@ -11,7 +11,7 @@ from raytok.jobs.inputs.files import InputFile
 from raytok.jobs.inputs.jsonl import read_jsonl
 from raytok.jobs.inputs.names import Role
 from raytok.jobs.inputs.records import TABLE_CHARACTERS, TABLE_ROWS
-from raytok.jobs.options import InputOptions
+from raytok.jobs.job_options import InputOptions
 
 
 def read_tables(

@@ -1,0 +1,1 @@
+"""The `raytok` command. It loads nothing heavy until the arguments are good."""

@@ -1,0 +1,142 @@
+"""Dataset in, Dataset out: the stages with pools that neither hang nor take turns."""
+
+import dataclasses
+import logging
+import math
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray.data import Dataset
+
+from raytok.checks import whole_number
+from raytok.distributed import pools
+from raytok.distributed.score_stage import ScoreStage
+from raytok.distributed.tokenize_stage import TokenizeStage
+from raytok.distributed.top_k import QUERY_ID_COLUMNS, Ranking
+from raytok.errors import ModelError
+from raytok.inference.head import read_head
+from raytok.models.files import ModelFiles
+from raytok.options import DEFAULT_MODEL, PoolOptions, ScoreOptions, TokenOptions, split_options
+from raytok.tokenizing.fitting import Fitter, Model
+
+log = logging.getLogger("raytok")
+
+# Between the two stages, so that no column of the user's is in the way.
+PRIVATE_COLUMNS = {"ids_column": "_raytok_ids", "pair_start_column": "_raytok_pair_start"}
+MODEL_SUFFIXES = (".json", ".py", ".safetensors")
+
+
+def tokenize(
+    ds: Dataset,
+    model: Model = DEFAULT_MODEL,
+    text_column: str = "text",
+    pair_column: str | None = None,
+    *,
+    revision: str | None = None,
+    tokenizers: int | None = None,
+    **arguments: Any,
+) -> Dataset:
+    """Add `input_ids`. Further arguments are TokenizeStage's."""
+    known = {field.name for field in dataclasses.fields(TokenOptions)}
+    options = TokenOptions(**{name: arguments[name] for name in known.intersection(arguments)})
+    tokenizer = Fitter(model, revision, options).tokenizer
+    arguments |= {"text_column": text_column, "pair_column": pair_column}
+    TokenizeStage(tokenizer, **arguments)  # a wrong argument fails here, not in an actor
+    pool = pools.plan_tokenizers(PoolOptions(tokenizers), pools.read_capacity(), math.inf)
+    return _stage(ds, TokenizeStage, pool, None, model=ray.put(tokenizer), **arguments)
+
+
+def rerank(
+    ds: Dataset,
+    model: Model = DEFAULT_MODEL,
+    top_k: int | None = None,
+    *,
+    revision: str | None = None,
+    query_column: str = "query",
+    document_column: str = "document",
+    query_id_column: str | None = None,
+    order_column: str | None = None,
+    score_column: str = "score",
+    rank_column: str = "rank",
+    tokenized: bool = False,
+    error_column: str | None = None,
+    drop_columns: tuple[str, ...] = (),
+    traced: bool = False,
+    score_stage: type[ScoreStage] = ScoreStage,
+    **options: Any,
+) -> Dataset:
+    """Add `score`; with `top_k`, keep each query's best rows and add `rank`.
+
+    Queries are told apart by `query_id_column`, else by a column query_id or qid, else by their
+    text. Equal scores rank by `order_column`, else by the document's text. `tokenized` takes the
+    output of `tokenize`. Further arguments are those of the classes in raytok.options.
+    """
+    token_options, score_options, pool_options = split_options(
+        options, TokenOptions, ScoreOptions, PoolOptions
+    )
+    if top_k is not None:
+        whole_number("top_k", top_k, 1)
+    tokenizer = Fitter(model, revision, token_options).tokenizer
+    read_head(tokenizer.files, score_options)
+    capacity = pools.read_capacity()
+    device = pools.device_kind(score_options.device, capacity)
+    if device == "cuda" and not capacity.gpus_now:
+        log.warning("Waiting for a GPU node: the cluster has none yet. Device cpu scores without.")
+    tokenizers, scorers = pools.plan_reranking(pool_options, device, capacity)
+    if device == "cpu":
+        score_options = dataclasses.replace(score_options, device="cpu")
+    block_rows = pool_options.block_rows or pools.BLOCK_ROWS[device]
+
+    rows = block_rows if device == "cuda" else None
+    shared = {"model": ray.put(tokenizer), "traced": traced, **dataclasses.asdict(token_options)}
+    # A read makes blocks of up to 128 MB, and a stage starts only on a whole block.
+    if device == "cpu" or pool_options.block_rows:
+        ds = ds.repartition(target_num_rows_per_block=block_rows)
+    elif (ds.context.target_max_block_size or math.inf) > pools.GPU_BLOCK_BYTES:
+        # Repartitioning manages only ten blocks a second on one CPU, too few for a fast GPU.
+        ds = Dataset.copy(ds, _deep_copy=True)  # the caller's settings stay as they are
+        ds.context.target_max_block_size = pools.GPU_BLOCK_BYTES
+    if not tokenized:
+        shared |= PRIVATE_COLUMNS
+        columns = {"text_column": query_column, "pair_column": document_column}
+        ds = _stage(
+            ds, TokenizeStage, tokenizers, rows, **shared, **columns, error_column=error_column,
+            drop_columns=drop_columns,
+        )  # fmt: skip
+        drop_columns = tuple(PRIVATE_COLUMNS.values())
+    local = tokenizer.files.revision is None and not capacity.embedded
+    ds = _stage(
+        ds, score_stage, scorers, rows, **shared,
+        **dataclasses.asdict(score_options), score_column=score_column,
+        drop_columns=drop_columns, threads=scorers.threads,
+        folder=ray.put(_read_folder(tokenizer.files)) if local else None,
+    )  # fmt: skip
+    if top_k is None:
+        return ds
+    groups = (query_id_column,) if query_id_column else (*QUERY_ID_COLUMNS, query_column)
+    ties = (order_column or document_column,)
+    buckets = max(2, int(min(capacity.cpus, pools.MOST_ACTORS)))
+    return Ranking(top_k, groups, ties, score_column, rank_column).apply(ds, buckets)
+
+
+def _stage(
+    ds: Dataset, stage: type, pool: pools.Pool, rows: int | None, **arguments: Any
+) -> Dataset:
+    return ds.map_batches(
+        stage,
+        fn_constructor_kwargs=arguments,
+        batch_format="pyarrow",
+        batch_size=rows,
+        **pool.arguments(),
+    )
+
+
+def _read_folder(files: ModelFiles) -> dict[str, bytes]:
+    """A local model's files, for nodes that do not share this one's disk."""
+    paths: list[Path] = [
+        p for p in files.tokenizer_path.parent.iterdir() if p.suffix in MODEL_SUFFIXES
+    ]
+    if not any(path.suffix == ".safetensors" for path in paths):
+        raise ModelError(f"{files.name} has no .safetensors weights to send to the cluster's nodes")
+    return {path.name: path.read_bytes() for path in paths}

@@ -1,0 +1,76 @@
+"""The options that only a job over files has. docs/commands.md describes each."""
+
+import codecs
+from dataclasses import dataclass
+
+from raytok.errors import InputError
+from raytok.options import Options, option
+
+INPUT_FORMATS = ("parquet", "jsonl", "csv", "tsv")
+OUTPUT_FORMATS = ("parquet", "jsonl", "trec")
+QUOTINGS = ("auto", "csv", "none")
+RERANK, TOKENIZE = ("rerank",), ("tokenize",)
+
+
+@dataclass(frozen=True)
+class InputOptions(Options):
+    query_column: str | None = option(None, "default: query")
+    document_column: str | None = option(None, "a text or a list of candidates (default: document)")
+    text_column: str | None = option(
+        None, "tokenize this column alone, not pairs", commands=TOKENIZE
+    )
+    query_id_column: str | None = option(None, "default: query_id or qid, if there is one")
+    document_id_column: str | None = option(None, "default: doc_id or the like, if there is one")
+    input_format: str | None = option(None, "default: by the file's ending", choices=INPUT_FORMATS)
+    delimiter: str | None = option(None, "of a CSV", metavar="CHAR")
+    quoting: str = option(
+        "auto", "whether quotation marks enclose cells or are text", choices=QUOTINGS
+    )
+    encoding: str = option("utf-8-sig", "of a text file (default: UTF-8)")
+    columns: str | None = option(
+        None, "column names for a CSV or TSV without a header", metavar="A,B,..."
+    )
+    queries: str | None = option(
+        None, "with --run: BEIR's queries.jsonl, or a TSV of id and text", metavar="PATH"
+    )
+    corpus: str | None = option(
+        None, "with --run: BEIR's corpus.jsonl, or a TSV of id and text", metavar="PATH"
+    )
+    run: str | None = option(None, "a first-stage run, in place of INPUT", metavar="PATH")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
+            raise InputError(f"--delimiter is {self.delimiter!r}; it must be one character")
+        if self.columns is not None and not self.columns.replace(",", "").strip():
+            raise InputError(f"--columns is {self.columns!r}, which names no column")
+        try:
+            codecs.lookup(self.encoding)
+        except LookupError:
+            raise InputError(
+                f"--encoding is {self.encoding!r}, which is no known encoding"
+            ) from None
+        if 0 < sum(part is not None for part in (self.queries, self.corpus, self.run)) < 3:
+            raise InputError("--queries, --corpus and --run go together")
+
+
+@dataclass(frozen=True)
+class OutputOptions(Options):
+    output_format: str = option(
+        "parquet", "default: parquet. trec is for rerank alone", choices=OUTPUT_FORMATS
+    )
+    top_k: int | None = option(
+        None, "keep each query's N best rows, and add their rank", least=1, commands=RERANK
+    )
+    score_column: str = option("score", "default: score", commands=RERANK)
+    rank_column: str = option("rank", "default: rank", commands=RERANK)
+    drop_text: bool = option(False, "leave the texts out of the output")
+
+    @property
+    def ranked(self) -> bool:
+        return self.top_k is not None or self.output_format == "trec"
+
+    @property
+    def exported(self) -> bool:
+        """Whether a second pass makes the output from the scored parts."""
+        return self.ranked or self.output_format != "parquet"

@@ -1,0 +1,101 @@
+"""From the bytes of tokenizer.json to an image, for the kernel if it has every step."""
+
+import dataclasses
+import gc
+import json
+
+import numpy as np
+from numpy.typing import NDArray
+
+from raytok._kernels import tables, trie
+from raytok.errors import InvalidTokenizerError, UnsupportedTokenizerError
+from raytok.tokenizing.compiler.characters import Characters
+from raytok.tokenizing.compiler.fields import Field
+from raytok.tokenizing.compiler.shortcuts import build_shortcuts
+from raytok.tokenizing.compiler.spec import Spec, parse_spec
+from raytok.tokenizing.compiler.special_tokens import (
+    AddedToken,
+    parse_added_tokens,
+    parse_pad_id,
+    parse_templates,
+)
+from raytok.tokenizing.compiler.unicode import code_points
+from raytok.tokenizing.compiler.vocabulary import build_vocabulary
+from raytok.tokenizing.engines import LibraryEngine, kernel_encoder
+from raytok.tokenizing.image import Image
+
+
+def compile_image(source: bytes, control_tokens: bool, exact_scores: bool = False) -> Image:
+    """`exact_scores` reads Unigram scores as transformers does, not as `tokenizers` rounds them."""
+    collecting = gc.isenabled()
+    gc.disable()  # collections over the vocabulary's small lists would double the time
+    try:
+        return _compile(source, control_tokens, exact_scores)
+    except RecursionError:
+        raise InvalidTokenizerError("it is nested too deeply") from None
+    finally:
+        if collecting:
+            gc.enable()
+
+
+def _compile(source: bytes, control_tokens: bool, exact_scores: bool) -> Image:
+    try:
+        root = Field(json.loads(source, parse_float=float if exact_scores else tables.parse_float))
+    except ValueError as error:
+        raise InvalidTokenizerError(f"it is not JSON: {error}") from None
+    single, pair = parse_templates(root)
+    framing = {id for t in (single, pair) for id in t.before + t.between + t.after}
+    header = {
+        "single": dataclasses.asdict(single),
+        "pair": dataclasses.asdict(pair),
+        "pad_id": parse_pad_id(root),
+        "control_tokens": control_tokens,
+    }
+    try:
+        spec, hidden = parse_spec(root), set()
+        if not control_tokens:
+            hidden = framing | {token.id for token in spec.added if token.special}
+            spec = dataclasses.replace(spec, added=[t for t in spec.added if t.id not in hidden])
+        arrays, settings = _kernel_tables(spec, hidden)
+        return Image.pack(header | {"settings": settings}, arrays)
+    except UnsupportedTokenizerError as error:
+        special = [token.content for token in parse_added_tokens(root) if token.special]
+        header |= {"reason": f"the kernel lacks {error}", "control": [special, sorted(framing)]}
+        image = Image.pack(header, {"source": np.frombuffer(source, np.uint8)})
+        LibraryEngine(image)  # fails now, and not from the cache, if the library refuses the file
+        return image
+
+
+def _kernel_tables(spec: Spec, hidden: set[int]) -> tuple[dict[str, NDArray], dict[str, int]]:
+    chars, split = Characters(spec), spec.pre_tokenizer
+    spellings = _spell(spec.added, chars)
+    vocabulary = build_vocabulary(spec, spellings, hidden)
+    labels = trie.FIRST_LABEL + np.arange(len(vocabulary.alphabet))
+    chars.table["label"][vocabulary.alphabet] = labels
+    arrays, settings = build_shortcuts(spec, chars, spellings, vocabulary.arrays["closers"])
+    settings |= {
+        "marker": ord(split.marker) if split.marker else -1,
+        "prepend": split.prepend,
+        "marker_splits": split.marker_splits,
+        "splits_whitespace": split.whitespace,
+    }
+    return (
+        vocabulary.arrays | chars.arrays() | arrays,
+        vocabulary.settings | chars.settings() | settings,
+    )
+
+
+def _spell(tokens: list[AddedToken], chars: Characters) -> dict[AddedToken, str]:
+    """Return the text that matches each added token: for some, its normalized content."""
+    spellings = {token: token.content for token in tokens}
+    normalized = [token for token in tokens if token.normalized]
+    if normalized:
+        encoder = kernel_encoder(chars.arrays(), chars.settings())
+        for token in normalized:
+            spellings[token] = "".join(map(chr, encoder.normalize(code_points(token.content))))
+    if not all(spellings.values()) or len({spellings[t] for t in normalized}) < len(normalized):
+        raise UnsupportedTokenizerError("added_tokens: tokens that normalize to nothing or alike")
+    firsts = chars.table["flags"][[ord(spelling[0]) for spelling in spellings.values()]]
+    if any(token.rstrip for token in tokens) and (firsts & tables.WHITESPACE).any():
+        raise UnsupportedTokenizerError("added_tokens: rstrip beside a token of leading whitespace")
+    return spellings
