@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: demo test lint sanitize fuzz bench gpu-checks
+.PHONY: demo test test-long slow-tests lint sanitize fuzz bench gpu-checks
 
 $(VENV)/.tools: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -25,7 +25,13 @@ lint: $(VENV)/.built
 	$(BIN)/mypy
 
 test: lint
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -m "not slow"
+
+# Kills, the autoscaler, real models on Ray and the parity sweeps; and the sanitizers beside them.
+test-long: slow-tests sanitize
+
+slow-tests: $(VENV)/.built
+	$(BIN)/pytest -q -m slow
 
 # A second copy of the package, built with AddressSanitizer and UBSan.
 SANITIZED := build/sanitized

@@ -136,7 +136,7 @@ def overlap(arguments: argparse.Namespace, work: Path) -> None:
         / len(table)
         * block_rows
     )
-    tokenizers, _ = pools.plan_reranking(PoolOptions(1), "cuda", pools.read_capacity())
+    tokenizers, _ = pools.size_reranking(PoolOptions(1), "cuda", pools.read_capacity())
     for name, rates in (("raytok", arguments.rates), (PEER, arguments.peer_rates)):
         for rate in rates:
             count = max(12, int(8 * rate * 1e6 / per_block))
@@ -221,9 +221,6 @@ def main() -> None:
     arguments = parser.parse_args()
     os.environ["PYTHONPATH"] = str(ROOT)  # actors import the stand-ins
     raytok.start_ray(num_gpus=int(arguments.benchmark in ("overlap", "memory")))  # a logical one
-    from raytok.jobs.first_pass import quiet_ray_data
-
-    quiet_ray_data()
     with tempfile.TemporaryDirectory() as work:
         benchmarks[arguments.benchmark](arguments, Path(work))
 

@@ -44,10 +44,29 @@ def tiny_reranker(tiny_model):
     return raytok.Reranker(tiny_model, device="cpu")
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def ray_here():
+    """One Ray for all tests."""
     raytok.start_ray(num_cpus=2, num_gpus=0)
     import ray
 
     yield ray
     ray.shutdown()
+
+
+@pytest.fixture
+def cli(tiny_model, capsys):
+    """Runs a command in this process, and gives its status and all that it printed."""
+    from raytok.cli.main import main
+
+    def run(command, *arguments):
+        model = [] if "--model" in arguments else ["--model", tiny_model]
+        status = main([command, *model, *map(str, arguments)])
+        return status, "".join(capsys.readouterr())
+
+    return run
+
+
+def pytest_collection_modifyitems(items):
+    """Tests on the shared Ray come last, so that it does not idle beside the others."""
+    items.sort(key=lambda item: "ray_here" in item.fixturenames)

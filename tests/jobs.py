@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -60,6 +61,8 @@ def kill(processes):
 def running(command, env=None, **options):
     """A process whose whole tree is ended, by process id, on the way out."""
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT} | options
+    # A background job inherits an ignored SIGINT, and Python then never raises KeyboardInterrupt.
+    options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(command, env=os.environ | (env or {}), text=True, **options) as process:
         try:
             yield process

@@ -30,7 +30,8 @@ from tiny_models import make_pairs
 
 import raytok
 from raytok.distributed import pools
-from raytok.distributed.start import BOOTSTRAP_FILE, loopback_environment
+from raytok.distributed.ray_internals import BOOTSTRAP_FILE
+from raytok.distributed.start import loopback_environment
 from raytok.jobs.folder import Folder
 from raytok.jobs.location import Location
 from raytok.options import PoolOptions
@@ -54,7 +55,7 @@ def test_cluster_yaml_is_valid_and_has_what_the_stages_ask_for(monkeypatch):
     cpus, gpus = (
         sum(k["max_workers"] * k["resources"].get(r, 0) for k in workers) for r in ("CPU", "GPU")
     )
-    tokenizers, scorers = pools.plan_reranking(
+    tokenizers, scorers = pools.size_reranking(
         PoolOptions(), "cuda", pools.Capacity(cpus, gpus, 0, False)
     )
     node = types["reranker"]["resources"]
@@ -148,6 +149,7 @@ def scoring_nodes(head):
     return [node for node in worker_nodes(head) if descendants(node.pid, "(ScoreStage)).submit")]
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(500)
 def test_a_job_grows_the_cluster_loses_a_node_and_is_exact(
     cluster, tiny_model, tiny_reranker, tmp_path
@@ -166,8 +168,9 @@ def test_a_job_grows_the_cluster_loses_a_node_and_is_exact(
     assert "3 scorers can never fit 2 GPUs" in refused.stderr
 
     model = shutil.copytree(tiny_model, tmp_path / "model")
-    submit = [*RAY, "job", "submit", "--address", dashboard, "--working-dir", ROOT / "pipelines"]
-    submit += ["--", sys.executable, "autoscale_job.py", source, out, "--model", model]
+    # No --working-dir: these nodes share one disk, where a node that ends removes the others' copy.
+    submit = [*RAY, "job", "submit", "--address", dashboard, "--", sys.executable]
+    submit += [ROOT / "pipelines" / "autoscale_job.py", source, out, "--model", model]
     submit += ["--block-rows", "200"]
     began, ended = time.monotonic(), threading.Event()
 

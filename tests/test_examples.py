@@ -1,7 +1,9 @@
 """The docs' examples and the pipelines run as they stand."""
 
+import functools
 import re
 import runpy
+import subprocess
 import sys
 from pathlib import Path
 
@@ -9,22 +11,43 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from jobs import write_input
+from reference import both
 
 from raytok.cli.flags import build_parser
+from raytok.options import DEFAULT_MODEL
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
 EXAMPLES = [
-    pytest.param(code, id=f"{name}-{number}")
+    pytest.param(code, id=f"{name}-{number}", marks=[pytest.mark.slow] * ("start_ray" in code))
     for name, text in sorted(PAGES.items())
     for number, code in enumerate(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
 ]
 
 
 @pytest.mark.parametrize("code", EXAMPLES)
-def test_a_python_example(code, ray_here, capsys):
-    exec(code, {})
-    assert "assert" in code or "input_ids" in capsys.readouterr().out
+def test_a_python_example(code, request):
+    """An example asserts its result, or prints rows that are checked against the references."""
+    if "start_ray" in code:
+        request.getfixturevalue("ray_here")
+    printed = []
+    exec(code, {"print": printed.append})
+    rows = [row for value in printed if isinstance(value, list) for row in value]
+    assert "assert" in code or rows
+    for row in rows:
+        pair = row["query"], row["document"]
+        assert row.keys() & {"input_ids", "score"}
+        if "input_ids" in row:
+            assert list(row["input_ids"]) == both("mmarco")[1].encode(*pair).ids
+        if "score" in row:
+            assert row["score"] == pytest.approx(cross_encoder().predict([pair])[0], abs=1e-4)
+
+
+@functools.cache
+def cross_encoder():
+    from sentence_transformers import CrossEncoder
+
+    return CrossEncoder(DEFAULT_MODEL, device="cpu")
 
 
 def test_the_commands_in_the_docs_parse():
@@ -44,13 +67,17 @@ def test_the_links_in_the_docs_lead_somewhere():
         assert [t for t in re.findall(r"\]\(([^)#]+)", text) if not (folder / t).exists()] == []
 
 
-def test_the_demo(ray_here, capsys):
-    runpy.run_path(str(ROOT / "pipelines" / "rerank_demo.py"), run_name="__main__")
-    best = re.findall(r"  1\. .*", capsys.readouterr().out)
+@pytest.mark.slow
+def test_the_demo_prints_its_answer_and_nothing_else():
+    demo = [sys.executable, ROOT / "pipelines" / "rerank_demo.py"]
+    result = subprocess.run(demo, capture_output=True, text=True, check=True)
+    assert (len(result.stdout.splitlines()), result.stderr) == (16, "")
+    best = re.findall(r"  1\. .*", result.stdout)
     assert len(best) == 4
     assert "vinegar" in best[0]
 
 
+@pytest.mark.slow
 def test_tokenize_parquet(ray_here, tokenizer, tmp_path, monkeypatch):
     source = write_input(tmp_path, pa.table({"text": ["tea"]}))
     monkeypatch.setattr(sys, "argv", ["", source, str(tmp_path / "out")])

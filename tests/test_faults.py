@@ -23,6 +23,7 @@ from tiny_models import as_pairs, best_of, make_pairs, ranking_in
 
 import raytok
 
+pytestmark = pytest.mark.slow
 PAIRS = make_pairs(20, 200)
 
 

@@ -13,19 +13,9 @@ from reference import MS_MARCO, both
 from tiny_models import as_pairs, best_of, make_pairs, ranking_in
 
 import raytok
-from raytok.cli.main import main
 from raytok.jobs import export
 
 PAIRS = make_pairs(10, 60)
-
-
-@pytest.fixture
-def cli(tiny_model, capsys):
-    def run(command, *arguments):
-        status = main([command, "--model", tiny_model, *map(str, arguments)])
-        return status, "".join(capsys.readouterr())
-
-    return run
 
 
 def test_rerank_and_what_a_second_run_does(ray_here, cli, tiny_reranker, tmp_path):
@@ -92,6 +82,7 @@ def test_a_trec_run_ranked_through_rays_shuffle(
     assert ir_measures.RR.calc_aggregate(qrels, ir_measures.read_trec_run(str(run))) == 0.5
 
 
+@pytest.mark.slow
 def test_bad_rows_stay_with_a_null_and_a_reason(ray_here, cli, tmp_path):
     documents = pa.array([b"tea", None, b"caf\xe9", b"a" * (2**28 + 1), b"lamp"]).view(pa.string())
     table = pa.table({"query": ["q"] * 5, "document": documents})

@@ -2,19 +2,19 @@
 
 import json
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
-import psutil
 import pyarrow as pa
 import pytest
-from jobs import descendants
 from reference import MS_MARCO, MXBAI, both
 from tiny_models import as_pairs, best_of, make_pairs, ranking_in
 
 import raytok
-from raytok.distributed import pools
+from raytok.distributed import pools, weights
 from raytok.distributed.top_k import Ranking
+from raytok.models.files import find_model
 from raytok.options import PoolOptions
 
 PAIRS = make_pairs(7, 30)
@@ -29,26 +29,10 @@ def in_order(table):
     return table.sort_by([("doc_id", "ascending"), ("query_id", "ascending")])
 
 
-def test_embedded_ray_stays_on_loopback_and_finds_the_users_files(ray_here):
-    home = Path(ray_here.get(ray_here.remote(lambda: os.environ["HOME"]).remote()))
-    assert (home / "ray_bootstrap_config.yaml").read_text() == "{}"
-    assert home != Path.home()
-    assert all(
-        entry.samefile(home / entry.name)
-        for entry in Path.home().iterdir()
-        if entry.is_dir() and entry.name != ".ray"
-    )
-    addresses = {
-        address.ip.removeprefix("::ffff:")
-        for process in [psutil.Process(), *descendants(os.getpid())]
-        for socket in process.net_connections()
-        for address in [socket.laddr]
-        if socket.status == psutil.CONN_LISTEN
-    }
-    assert {"127.0.0.1"} <= addresses <= {"127.0.0.1", "::1"}
-
-
-@pytest.mark.parametrize("batch_format", ["pyarrow", "default", "pandas"])
+@pytest.mark.parametrize(
+    "batch_format",
+    ["pyarrow", *(pytest.param(name, marks=pytest.mark.slow) for name in ("default", "pandas"))],
+)
 def test_the_stages_in_map_batches(batch_format, ray_here, tiny_model, tiny_reranker):
     odd = {"query_id": "q9", "doc_id": "999", "query": "q"}
     rows = [
@@ -98,6 +82,7 @@ def test_top_k_is_right_when_candidates_span_blocks(ray_here, tiny_model, tiny_r
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [MS_MARCO, MXBAI])
 def test_real_models_score_the_same_through_ray(model, ray_here):
     pairs = PAIRS[:14]
@@ -106,6 +91,30 @@ def test_real_models_score_the_same_through_ray(model, ray_here):
     np.testing.assert_allclose(
         result["score"], raytok.Reranker(model).predict(as_pairs(pairs)), atol=2e-5
     )
+
+
+def test_a_misspelt_order_column_is_refused(ray_here, tiny_model):
+    ds = ray_here.data.from_arrow(PAIRS)
+    with pytest.raises(raytok.InputError, match="no column 'docid'"):
+        raytok.rerank(ds, tiny_model, top_k=1, order_column="docid")
+
+
+def test_a_wrong_truncation_fails_before_any_actor_starts(ray_here, tiny_model):
+    with pytest.raises(raytok.InputError, match="truncation is 'left'"):
+        raytok.tokenize(ray_here.data.from_arrow(PAIRS), tiny_model, "query", truncation="left")
+
+
+def test_a_local_model_travels_with_its_modules(tiny_model, tmp_path):
+    model = shutil.copytree(tiny_model, tmp_path / "model")
+    extra = ["2_Dense/config.json", "2_Dense/model.safetensors", "chat_template.jinja"]
+    for name in [*extra, "checkpoint-1/model.safetensors", "training_args.bin"]:
+        (model / name).parent.mkdir(exist_ok=True)
+        (model / name).write_text("{}")
+    files = find_model(model)
+    files.settings["modules.json"] = [{"path": ""}, {"path": "2_Dense"}]
+    weights.unpack_folder(weights.pack_folder(files), tmp_path / "copy")
+    copied = {str(path.relative_to(tmp_path / "copy")) for path in tmp_path.glob("copy/**/*.*")}
+    assert copied == {*extra, *os.listdir(tiny_model)}
 
 
 def test_ties_and_nulls_in_a_ranking():
@@ -152,7 +161,7 @@ def test_a_trace_counts_rows_that_windows_do_not_cover(tiny_model):
 @pytest.mark.parametrize(("device", "gpus"), [("cpu", 0), ("cuda", 1), ("cuda", 8)])
 def test_pools_always_leave_a_whole_cpu_free(embedded, cpus, device, gpus):
     capacity = pools.Capacity(cpus, gpus, gpus, embedded)
-    planned = pools.plan_reranking(PoolOptions(), device, capacity)
+    planned = pools.size_reranking(PoolOptions(), device, capacity)
     assert sum(pool.most * pool.num_cpus for pool in planned) <= cpus - 1
     assert planned[1].most * planned[1].num_gpus == gpus
 

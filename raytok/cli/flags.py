@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from raytok.jobs.job_options import InputOptions, OutputOptions
@@ -50,8 +51,41 @@ class Once(argparse.Action):
         setattr(namespace, self.dest, value)
 
 
+class Version(argparse.Action):
+    def __call__(self, parser: Any, *_: Any, **__: Any) -> None:
+        import importlib.metadata
+
+        print(f"raytok {importlib.metadata.version('raytok')}")
+        parser.exit()
+
+
+def parse_arguments(argv: Sequence[str] | None) -> dict[str, Any]:
+    """`command`, and the keyword arguments of its function."""
+    parser = build_parser()
+    known, rest = parser.parse_known_args(argv)
+    arguments = vars(known)
+    parser.prog = f"raytok {known.command}"
+    if unknown := [word for word in rest if word.startswith("-")]:
+        parser.error(f"{known.command} has no flag {unknown[0].partition('=')[0]}")
+    # argparse takes positional arguments only in one run; a flag may stand between these two.
+    paths = [*arguments.pop("paths", []), *rest]
+    if known.command not in JOB_OPTIONS:
+        if paths:
+            parser.error(f"{known.command} takes no path, but got {paths[0]}")
+        return arguments
+    has_run = arguments.keys() & {"queries", "corpus", "run"}
+    if len(paths) > 2:
+        parser.error(f"unexpected arguments: {' '.join(paths[2:]):.200}; quote a glob")
+    if len(paths) == 1 and not has_run:
+        parser.error(f"the output is missing: name a folder for it after the input {paths[0]}")
+    return arguments | {"input": paths[0] if len(paths) == 2 else None, "output": paths[-1]}
+
+
 def build_parser() -> Parser:
     parser = Parser(prog="raytok", description="Rerank and tokenize files of candidates, on Ray.")
+    parser.add_argument(
+        "--version", action=Version, nargs=0, default=argparse.SUPPRESS, help="show the version"
+    )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in SUMMARIES.items():
         command = commands.add_parser(

@@ -7,18 +7,12 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from raytok.cli.flags import build_parser
+from raytok.cli.flags import parse_arguments
 from raytok.errors import RaytokError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = build_parser()
-    known, rest = parser.parse_known_args(argv)
-    arguments = vars(known)
-    # argparse takes positional arguments only in one run; a flag may stand between these two.
-    paths = [*arguments.pop("paths", []), *rest]
-    if len(paths) > (0 if known.command == "doctor" else 2) or any(p.startswith("-") for p in rest):
-        parser.error(f"unexpected arguments: {' '.join(rest or paths[2:])}; quote a glob")
+    arguments = parse_arguments(argv)
     command, verbose = arguments.pop("command"), arguments.pop("verbose", False)
     _set_up_logs(verbose)
     try:
@@ -30,9 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         from raytok.jobs.report import describe
         from raytok.jobs.run import run_job
 
-        print(
-            describe(run_job(command, paths[0] if len(paths) > 1 else None, paths[-1], **arguments))
-        )
+        print(describe(run_job(command, **arguments)))
         return 0
     except RaytokError as error:
         if verbose:

@@ -1,10 +1,10 @@
 """What a stage needs from Ray as it starts. The stages also work as plain objects, without it."""
 
 import sys
-import time
 from typing import Any
 
-from raytok.distributed.start import count_gpus
+from raytok.distributed.gpus import has_gpu
+from raytok.distributed.ray_internals import actor_history
 from raytok.errors import JobError
 
 FREE_RESTARTS = 4
@@ -30,11 +30,10 @@ def check_restarts() -> None:
     actor = ray and ray.get_runtime_context().get_actor_id()
     if not actor:
         return
-    record = ray._private.state.actors(actor)
-    age = time.time() - record["StartTime"] / 1000 if record["StartTime"] else 0
-    if record["NumRestarts"] > FREE_RESTARTS + age // SECONDS_PER_RESTART:
+    name, restarts, age = actor_history(actor)
+    if restarts > FREE_RESTARTS + age // SECONDS_PER_RESTART:
         raise JobError(
-            f"a {record['ActorClassName']} actor was killed {record['NumRestarts']} times in a "
+            f"a {name} actor was killed {restarts} times in a "
             "short while: its node is out of memory, or a block crashes it"
         )
 
@@ -43,7 +42,7 @@ def holds_real_gpu() -> bool:
     """Whether Ray gave this actor a GPU that exists; a test cluster's are only logical."""
     ray = _running_ray()
     return bool(
-        ray and ray.get_runtime_context().get_actor_id() and ray.get_gpu_ids() and count_gpus()
+        ray and ray.get_runtime_context().get_actor_id() and ray.get_gpu_ids() and has_gpu()
     )
 
 

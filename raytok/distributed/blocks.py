@@ -19,16 +19,21 @@ def column_names(batch: Any) -> list[str]:
     return batch.column_names if isinstance(batch, pa.Table) else list(batch)
 
 
-def read_column(batch: Any, name: str) -> Any:
-    names = column_names(batch)
+def require_column(names: list[str], name: str) -> None:
     if name not in names:
         raise InputError(f"there is no column {name!r}; the columns are {', '.join(names)}")
+
+
+def read_column(batch: Any, name: str) -> Any:
+    require_column(column_names(batch), name)
     return batch[name]
 
 
 def refuse_overwrite(names: Iterable[str], added: Iterable[str]) -> None:
-    for name in sorted(set(added).intersection(names)):
-        raise InputError(f"the input has a column {name!r} already: rename it, or the new one")
+    if taken := set(added).intersection(names):
+        raise InputError(
+            f"the input has a column {min(taken)!r} already: rename it, or the new one"
+        )
 
 
 def extend(batch: Any, added: Mapping[str, pa.Array], dropped: Iterable[str]) -> pa.Table:

@@ -3,7 +3,7 @@
 import dataclasses
 import logging
 import math
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 
 import ray
@@ -11,20 +11,22 @@ from ray.data import Dataset
 
 from raytok.checks import whole_number
 from raytok.distributed import pools
+from raytok.distributed.blocks import require_column
+from raytok.distributed.ray_internals import with_own_context
 from raytok.distributed.score_stage import ScoreStage
 from raytok.distributed.tokenize_stage import TokenizeStage
 from raytok.distributed.top_k import QUERY_ID_COLUMNS, Ranking
-from raytok.errors import ModelError
+from raytok.distributed.weights import pack_folder
 from raytok.inference.head import read_head
-from raytok.models.files import ModelFiles
 from raytok.options import DEFAULT_MODEL, PoolOptions, ScoreOptions, TokenOptions, split_options
 from raytok.tokenizing.fitting import Fitter, Model
+from raytok.tokenizing.tokenizer import Tokenizer
 
 log = logging.getLogger("raytok")
 
 # Between the two stages, so that no column of the user's is in the way.
 PRIVATE_COLUMNS = {"ids_column": "_raytok_ids", "pair_start_column": "_raytok_pair_start"}
-MODEL_SUFFIXES = (".json", ".py", ".safetensors")
+FAILED_STARTS = 3  # in a row, before a pool gives up: a download may fail, or a node go
 
 
 def tokenize(
@@ -43,8 +45,8 @@ def tokenize(
     tokenizer = Fitter(model, revision, options).tokenizer
     arguments |= {"text_column": text_column, "pair_column": pair_column}
     TokenizeStage(tokenizer, **arguments)  # a wrong argument fails here, not in an actor
-    pool = pools.plan_tokenizers(PoolOptions(tokenizers), pools.read_capacity(), math.inf)
-    return _stage(ds, TokenizeStage, pool, None, model=ray.put(tokenizer), **arguments)
+    pool = pools.size_tokenizers(PoolOptions(tokenizers), pools.read_capacity(), math.inf)
+    return _stage(_patient(ds), TokenizeStage, pool, None, model=ray.put(tokenizer), **arguments)
 
 
 def rerank(
@@ -79,45 +81,84 @@ def rerank(
         whole_number("top_k", top_k, 1)
     tokenizer = Fitter(model, revision, token_options).tokenizer
     read_head(tokenizer.files, score_options)
-    capacity = pools.read_capacity()
-    device = pools.device_kind(score_options.device, capacity)
-    if device == "cuda" and not capacity.gpus_now:
-        log.warning("Waiting for a GPU node: the cluster has none yet. Device cpu scores without.")
-    tokenizers, scorers = pools.plan_reranking(pool_options, device, capacity)
-    if device == "cpu":
-        score_options = dataclasses.replace(score_options, device="cpu")
-    block_rows = pool_options.block_rows or pools.BLOCK_ROWS[device]
-
-    rows = block_rows if device == "cuda" else None
-    shared = {"model": ray.put(tokenizer), "traced": traced, **dataclasses.asdict(token_options)}
-    # A read makes blocks of up to 128 MB, and a stage starts only on a whole block.
-    if device == "cpu" or pool_options.block_rows:
-        ds = ds.repartition(target_num_rows_per_block=block_rows)
-    elif (ds.context.target_max_block_size or math.inf) > pools.GPU_BLOCK_BYTES:
-        # Repartitioning manages only ten blocks a second on one CPU, too few for a fast GPU.
-        ds = Dataset.copy(ds, _deep_copy=True)  # the caller's settings stay as they are
-        ds.context.target_max_block_size = pools.GPU_BLOCK_BYTES
-    if not tokenized:
-        shared |= PRIVATE_COLUMNS
-        columns = {"text_column": query_column, "pair_column": document_column}
-        ds = _stage(
-            ds, TokenizeStage, tokenizers, rows, **shared, **columns, error_column=error_column,
-            drop_columns=drop_columns,
-        )  # fmt: skip
-        drop_columns = tuple(PRIVATE_COLUMNS.values())
-    local = tokenizer.files.revision is None and not capacity.embedded
-    ds = _stage(
-        ds, score_stage, scorers, rows, **shared,
-        **dataclasses.asdict(score_options), score_column=score_column,
-        drop_columns=drop_columns, threads=scorers.threads,
-        folder=ray.put(_read_folder(tokenizer.files)) if local else None,
-    )  # fmt: skip
+    scoring = Scoring(tokenizer, token_options, score_options, pool_options, score_stage)
+    texts = None if tokenized else (query_column, document_column)
+    if order_column and order_column != score_column and (names := ds.columns()):
+        require_column(names, order_column)
+    ds = scoring.apply(ds, texts, score_column, error_column, drop_columns, traced)
     if top_k is None:
         return ds
     groups = (query_id_column,) if query_id_column else (*QUERY_ID_COLUMNS, query_column)
     ties = (order_column or document_column,)
-    buckets = max(2, int(min(capacity.cpus, pools.MOST_ACTORS)))
+    buckets = max(2, int(min(pools.read_capacity().cpus, pools.MOST_ACTORS)))
     return Ranking(top_k, groups, ties, score_column, rank_column).apply(ds, buckets)
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """A model and its checked options: all that the two stages need, but for the columns."""
+
+    tokenizer: Tokenizer
+    token_options: TokenOptions
+    score_options: ScoreOptions
+    pool_options: PoolOptions
+    score_stage: type[ScoreStage] = ScoreStage
+
+    def apply(
+        self,
+        ds: Dataset,
+        texts: tuple[str, str] | None,
+        score_column: str,
+        error_column: str | None,
+        drop_columns: tuple[str, ...],
+        traced: bool,
+    ) -> Dataset:
+        """`texts` names the query's column and the document's; None means tokenized already."""
+        capacity, score_options = pools.read_capacity(), self.score_options
+        device = pools.device_kind(score_options.device, capacity)
+        if device == "cuda" and not capacity.gpus_now:
+            log.warning(
+                "Waiting for a GPU node: the cluster has none yet. Device cpu scores without."
+            )
+        tokenizers, scorers = pools.size_reranking(self.pool_options, device, capacity)
+        if device == "cpu":
+            score_options = dataclasses.replace(score_options, device="cpu")
+        block_rows = self.pool_options.block_rows or pools.BLOCK_ROWS[device]
+
+        ds, rows = _patient(ds), block_rows if device == "cuda" else None
+        # A read makes blocks of up to 128 MB, and a stage starts only on a whole block.
+        if device == "cpu" or self.pool_options.block_rows:
+            ds = ds.repartition(target_num_rows_per_block=block_rows)
+        elif (ds.context.target_max_block_size or math.inf) > pools.GPU_BLOCK_BYTES:
+            # Repartitioning manages only ten blocks a second on one CPU, too few for a fast GPU.
+            ds.context.target_max_block_size = pools.GPU_BLOCK_BYTES
+        shared = {
+            "model": ray.put(self.tokenizer),
+            "token_options": self.token_options,
+            "traced": traced,
+        }
+        if texts:
+            shared |= PRIVATE_COLUMNS
+            ds = _stage(
+                ds, TokenizeStage, tokenizers, rows, **shared, text_column=texts[0],
+                pair_column=texts[1], error_column=error_column, drop_columns=drop_columns,
+            )  # fmt: skip
+            drop_columns = tuple(PRIVATE_COLUMNS.values())
+        files = self.tokenizer.files
+        local = files.revision is None and not capacity.embedded
+        return _stage(
+            ds, self.score_stage, scorers, rows, **shared, score_options=score_options,
+            score_column=score_column, drop_columns=drop_columns, threads=scorers.threads,
+            folder=ray.put(pack_folder(files)) if local else None,
+        )  # fmt: skip
+
+
+def _patient(ds: Dataset) -> Dataset:
+    """A copy whose pools replace an actor that fails to start."""
+    ds = with_own_context(ds)
+    deaths = ds.context.max_consecutive_actor_init_deaths
+    ds.context.max_consecutive_actor_init_deaths = deaths or FAILED_STARTS
+    return ds
 
 
 def _stage(
@@ -130,13 +171,3 @@ def _stage(
         batch_size=rows,
         **pool.arguments(),
     )
-
-
-def _read_folder(files: ModelFiles) -> dict[str, bytes]:
-    """A local model's files, for nodes that do not share this one's disk."""
-    paths: list[Path] = [
-        p for p in files.tokenizer_path.parent.iterdir() if p.suffix in MODEL_SUFFIXES
-    ]
-    if not any(path.suffix == ".safetensors" for path in paths):
-        raise ModelError(f"{files.name} has no .safetensors weights to send to the cluster's nodes")
-    return {path.name: path.read_bytes() for path in paths}

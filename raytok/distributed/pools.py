@@ -6,15 +6,13 @@ actors share at most the CPUs beyond the first, and a scorer on a GPU reserves n
 
 import dataclasses
 import math
-import os
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import ray
-import yaml
 
-from raytok.distributed.start import BOOTSTRAP_FILE, count_cpus, count_gpus, is_embedded
+from raytok.distributed.gpus import has_gpu
+from raytok.distributed.ray_internals import count_cpus, count_gpus, is_embedded, launcher_config
 from raytok.errors import InputError
 from raytok.options import PoolOptions
 
@@ -78,8 +76,7 @@ def read_capacity() -> Capacity:
 
 def _launcher_limits() -> list[float]:
     """The most CPUs and GPUs, if this is the head of a cluster that Ray's launcher started."""
-    path = Path(os.path.expanduser("~"), BOOTSTRAP_FILE)
-    config = (yaml.safe_load(path.read_bytes()) if path.exists() else None) or {}
+    config = launcher_config()
     kinds = config.get("available_node_types", {}).values()
     if not kinds or not all(kind.get("resources") for kind in kinds):
         return []
@@ -93,14 +90,18 @@ def _launcher_limits() -> list[float]:
 def device_kind(device: str, capacity: Capacity) -> str:
     if device.startswith("cuda:"):
         raise InputError(f"device is {device!r}, but Ray assigns the GPUs: use cuda")
-    if device == "cpu" or (device == "auto" and capacity.embedded and not capacity.gpus):
+    if device == "cpu":
         return "cpu"
+    if capacity.embedded and not capacity.gpus:
+        has_gpu()  # Ray takes a broken GPU for none
+        if device == "auto":
+            return "cpu"
     if not capacity.gpus:
         raise InputError("this Ray has no GPU and cannot add one; device cpu scores without")
     return "cuda"
 
 
-def plan_tokenizers(options: PoolOptions, capacity: Capacity, wanted: float) -> Pool:
+def size_tokenizers(options: PoolOptions, capacity: Capacity, wanted: float) -> Pool:
     """Up to `wanted` actors, on half the CPUs at most, as reading and writing cost as much."""
     spare = max(capacity.cpus - 1, 0)
     capacity.check(options.tokenizers, "tokenizers", max(capacity.cpus, 1), "CPUs")
@@ -108,16 +109,16 @@ def plan_tokenizers(options: PoolOptions, capacity: Capacity, wanted: float) -> 
     return Pool(options.tokenizers or 1, most, _share(spare, most, 1))
 
 
-def plan_reranking(options: PoolOptions, device: str, capacity: Capacity) -> tuple[Pool, Pool]:
+def size_reranking(options: PoolOptions, device: str, capacity: Capacity) -> tuple[Pool, Pool]:
     """Return the tokenizers' pool and the scorers'."""
     room, unit = (capacity.gpus, "GPUs") if device == "cuda" else (capacity.cpus, "CPUs")
     capacity.check(options.scorers, "scorers", room, unit)
     if device == "cuda":
         most = options.scorers or int(min(room, MOST_ACTORS))
         least = options.scorers or (most if capacity.embedded else 1)
-        tokenizers = plan_tokenizers(options, capacity, math.ceil(most / GPUS_PER_TOKENIZER))
+        tokenizers = size_tokenizers(options, capacity, math.ceil(most / GPUS_PER_TOKENIZER))
         return tokenizers, Pool(least, most, 0, num_gpus=1, calls=2)
-    tokenizers = plan_tokenizers(options, capacity, 1)
+    tokenizers = size_tokenizers(options, capacity, 1)
     tokenizers = dataclasses.replace(tokenizers, num_cpus=tokenizers.num_cpus / 4)
     spare = capacity.cpus - 1 - tokenizers.most * tokenizers.num_cpus
     if capacity.embedded:  # tokenizing is a thousandth of the work, so scorers use every core

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from raytok.distributed.actor import check_restarts, fetch, holds_real_gpu
 from raytok.distributed.blocks import extend, read_column, trace
+from raytok.distributed.weights import unpack_folder
 from raytok.errors import InputError, InputTypeError
 from raytok.models.files import ModelFiles
 from raytok.options import DEFAULT_MODEL, ScoreOptions, TokenOptions, split_options
@@ -24,7 +25,8 @@ class ScoreStage:
     """Adds `score` (float32) to the pairs that TokenizeStage encoded; null ids give a null.
 
     `model` is as for TokenizeStage. `folder` is an ObjectRef of a local model's files, for nodes
-    that lack them. Other arguments are those of TokenOptions and ScoreOptions.
+    that lack them. Other arguments are those of TokenOptions and ScoreOptions, or `token_options`
+    and `score_options` hold them.
     """
 
     def __init__(
@@ -39,21 +41,22 @@ class ScoreStage:
         threads: int | None = None,
         folder: Any = None,
         traced: bool = False,
+        token_options: TokenOptions | None = None,
+        score_options: ScoreOptions | None = None,
         **options: Any,
     ) -> None:
         check_restarts()
-        token_options, score_options = split_options(options, TokenOptions, ScoreOptions)
-        self._fitter = Fitter(fetch(model), revision, token_options)
+        given_tokens, given_scores = split_options(options, TokenOptions, ScoreOptions)
+        self._fitter = Fitter(fetch(model), revision, token_options or given_tokens)
         self._ids_column, self._pair_start_column = ids_column, pair_start_column
         self._score_column, self._dropped, self._traced = score_column, drop_columns, traced
         files = self._fitter.tokenizer.files
         if folder is not None:
             self._folder = tempfile.TemporaryDirectory(prefix="raytok-model-")
-            for name, content in fetch(folder).items():
-                Path(self._folder.name, name).write_bytes(content)
+            unpack_folder(fetch(folder), Path(self._folder.name))
             path = Path(self._folder.name, "tokenizer.json")
             files = dataclasses.replace(files, tokenizer_path=path)
-        self.scorer = self.load_scorer(score_options, files, threads)
+        self.scorer = self.load_scorer(score_options or given_scores, files, threads)
 
     def load_scorer(self, options: ScoreOptions, files: ModelFiles, threads: int | None) -> Any:
         from raytok.inference.scorer import Scorer

@@ -13,76 +13,63 @@ import logging
 import os
 import secrets
 import shutil
+import signal
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from raytok.distributed import ray_internals
+from raytok.distributed.ray_internals import BOOTSTRAP_FILE, LOOPBACK, TOKEN_FILE
 from raytok.errors import JobError
-
-LOOPBACK = {
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this keeps Linux on loopback too
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_USAGE_STATS_REPORT_URL": "none://off",
-}
-BOOTSTRAP_FILE = "ray_bootstrap_config.yaml"
-TOKEN_FILE = ".ray/auth_token"
 
 
 def start_ray(address: str | None = None, **init_options: Any) -> None:
     """Join the cluster at `address` or RAY_ADDRESS; without one, start Ray on loopback.
 
-    Does nothing if Ray is running already. Other arguments go to `ray.init`.
+    Does nothing if Ray is running already. Other arguments go to `ray.init`. Ray then prints only
+    its errors, unless `logging_level` is given or the logger "raytok" is at DEBUG.
     """
-    os.environ.setdefault("RAY_DATA_PARQUET_FOOTER_NUM_ACTORS", "1")  # 8 processes otherwise
+    for name, value in ray_internals.ONE_FOOTER_READER.items():
+        os.environ.setdefault(name, value)
     import ray
 
     if ray.is_initialized():
         return
-    address = cluster_address(address)
-    quiet: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
-    if not logging.getLogger("raytok").isEnabledFor(logging.DEBUG):
-        quiet = _quiet_core()
-        init_options = {"logging_level": logging.ERROR, "log_to_driver": False} | init_options
-    if address:
-        try:
-            with quiet:
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(_own_sigterm_handler())
+        if not is_verbose() and "logging_level" not in init_options:
+            ray_internals.set_console_level(logging.ERROR)
+            stack.enter_context(_quiet_core())
+            init_options = {"logging_level": logging.ERROR, "log_to_driver": False} | init_options
+        if address := cluster_address(address):
+            try:
                 ray.init(address, **init_options)
-        except (OSError, ValueError) as error:
-            raise JobError(f"no Ray cluster answers at {address}: {error}") from error
-        return
-    ray._private.ray_constants.ENABLE_RAY_CLUSTER = False  # it read the variable at import
-    os.environ.update(LOOPBACK)  # these stay: Ray Data reads them as it runs
-    with quiet, _environment(loopback_environment()):
-        ray.init("local", **{"include_dashboard": False, "num_cpus": count_cpus()} | init_options)
+            except (OSError, ValueError) as error:
+                raise JobError(f"no Ray cluster answers at {address}: {error}") from error
+            return
+        ray_internals.stay_on_loopback()
+        stack.enter_context(_environment(loopback_environment()))
+        resources = {"num_cpus": ray_internals.count_cpus(), "num_gpus": ray_internals.count_gpus()}
+        ray.init("local", **{"include_dashboard": False} | resources | init_options)
+
+
+def is_verbose() -> bool:
+    return logging.getLogger("raytok").isEnabledFor(logging.DEBUG)
+
+
+@contextlib.contextmanager
+def quiet_ray() -> Iterator[None]:
+    """For this block alone, Ray's messages go only to its log files, unless raytok is verbose."""
+    with ray_internals.log_levels_restored():
+        if not is_verbose():
+            ray_internals.set_console_level(logging.CRITICAL)
+        yield
 
 
 def cluster_address(address: str | None) -> str | None:
     address = address or os.environ.get("RAY_ADDRESS")
     return None if address == "local" else address or None
-
-
-def is_embedded() -> bool:
-    """Whether this process started the Ray that it uses, which therefore cannot grow."""
-    import ray
-
-    node = ray._private.worker._global_node
-    return node is not None and node.is_head()
-
-
-def count_cpus() -> int:
-    """The cores that this process may use. Ray heeds a container's quota, but not affinity."""
-    import ray
-
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
-    return min(filter(None, (allowed, ray._private.utils.get_num_cpus())))
-
-
-def count_gpus() -> int:
-    """The NVIDIA GPUs that Ray finds on this machine."""
-    from ray._private.accelerators import NvidiaGPUAcceleratorManager
-
-    return NvidiaGPUAcceleratorManager.get_current_node_num_accelerators()
 
 
 @functools.cache
@@ -106,12 +93,22 @@ def loopback_environment() -> dict[str, str]:
 
 
 @contextlib.contextmanager
+def _own_sigterm_handler() -> Iterator[None]:
+    """`ray.init` installs a handler, in place of the program's."""
+    before = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if callable(before) and signal.getsignal(signal.SIGTERM) is not before:
+            signal.signal(signal.SIGTERM, before)
+
+
+@contextlib.contextmanager
 def _quiet_core() -> Iterator[None]:
-    """Every actor pool makes Ray's core print a false alarm, past Python's logging. Raising its
-    log level stops that, but is itself announced on standard error."""
+    """Raise the log level of Ray's core, which announces that on standard error."""
     saved = os.dup(2)
     try:
-        with open(os.devnull, "w") as nothing, _environment({"RAY_BACKEND_LOG_LEVEL": "fatal"}):
+        with open(os.devnull, "w") as nothing, _environment(ray_internals.QUIET_CORE):
             os.dup2(nothing.fileno(), 2)
             yield
     finally:

@@ -21,7 +21,7 @@ class TokenizeStage:
 
     `model` is a name, a path, a Tokenizer or an ObjectRef of one. With an `error_column`, a row
     that cannot be encoded becomes null and that column says why; a row that has a reason there
-    already stays null. Other arguments are those of TokenOptions.
+    already stays null. Other arguments are those of TokenOptions, or `token_options` holds them.
     """
 
     def __init__(
@@ -39,10 +39,12 @@ class TokenizeStage:
         add_special_tokens: bool = True,
         threads: int = 1,
         traced: bool = False,
+        token_options: TokenOptions | None = None,
         **options: Any,
     ) -> None:
         check_restarts()
-        self._fitter = Fitter(fetch(model), revision, *split_options(options, TokenOptions))
+        (given,) = split_options(options, TokenOptions)
+        self._fitter = Fitter(fetch(model), revision, token_options or given)
         self._text_column, self._pair_column = text_column, pair_column
         self._ids_column, self._pair_start_column = ids_column, pair_start_column
         self._error_column = error_column
@@ -54,6 +56,7 @@ class TokenizeStage:
             "errors": "null" if error_column else "raise",
             "names": (f"column {text_column!r}", f"column {pair_column!r}"),
         }
+        self._fitter.encode([], [] if pair_column else None, **self._arguments)  # checks them now
         self._page_kind = self._fitter.tokenizer.page_kind if traced else None
 
     def __call__(self, batch: Any) -> pa.Table:

@@ -1,7 +1,6 @@
 """The pass that tokenizes and scores: map-only, so that it can resume at any part."""
 
 import dataclasses
-import logging
 from typing import Any
 
 import pyarrow as pa
@@ -18,17 +17,6 @@ from raytok.jobs.source import Remaining, Source
 READ_BYTES = {"cpu": 1 << 20, "cuda": pools.GPU_BLOCK_BYTES, None: 16 << 20}
 PART_ROWS = {"cpu": None, "cuda": 16_384, None: None}  # a few seconds of work
 BLOCKS_IN_MEMORY = 32  # for each scorer or tokenizer, on one machine
-
-
-def quiet_ray_data() -> None:
-    """Unless raytok logs at DEBUG, Ray Data's messages go to its own log files alone."""
-    if not logging.getLogger("raytok").isEnabledFor(logging.DEBUG):
-        for name in ("ray", "ray.data", "ray.data.exceptions"):
-            for handler in logging.getLogger(name).handlers:
-                if isinstance(handler, logging.StreamHandler):
-                    handler.addFilter(lambda record: False)
-    context = ray.data.DataContext.get_current()
-    context.enable_progress_bars = context.print_on_execution_start = False
 
 
 def run_first_pass(
@@ -51,6 +39,7 @@ def run_first_pass(
         compute=ray.data.TaskPoolStrategy(size=tasks and min(tasks, remaining.task_count)),
     )
     context = ds.context
+    context.enable_progress_bars = context.print_on_execution_start = False
     context.checkpoint_config = ledger.checkpoint_config()
     context.target_max_block_size = READ_BYTES[device]
     if capacity.embedded:

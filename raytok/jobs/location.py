@@ -11,6 +11,7 @@ from pathlib import Path
 import pyarrow as pa
 from pyarrow import fs
 
+from raytok.distributed.ray_internals import resolve_uri
 from raytok.errors import InputError
 
 OBJECT_STORES = {"s3": "s3://", "gcs": "gs://"}
@@ -26,16 +27,10 @@ class Location:
         text = os.fspath(text)
         if "://" not in text:
             return cls(fs.LocalFileSystem(), str(Path(text).expanduser().resolve()))
-        from ray.data.datasource import path_util
-
         try:
-            filesystem, path = path_util._resolve_single_path_with_fallback(text)
+            return cls(*resolve_uri(text))
         except (ValueError, OSError, ImportError) as error:
             raise InputError(f"{text} cannot be opened: {error}") from error
-        if path_util._is_http_filesystem(filesystem):
-            return cls(filesystem, path)
-        path = filesystem.normalize_path(path_util._unwrap_protocol(path))
-        return cls(filesystem, path.rstrip("/"))
 
     def __truediv__(self, name: str) -> "Location":
         return Location(self.filesystem, posixpath.join(self.path, name))

@@ -11,7 +11,7 @@ from raytok.distributed.start import cluster_address, start_ray
 from raytok.distributed.top_k import Ranking
 from raytok.errors import JobError
 from raytok.jobs import export
-from raytok.jobs.first_pass import quiet_ray_data, run_first_pass
+from raytok.jobs.first_pass import run_first_pass
 from raytok.jobs.folder import Folder
 from raytok.jobs.inputs.pairs import check_types
 from raytok.jobs.ledger import EXAMPLES, Ledger
@@ -44,7 +44,6 @@ def run_passes(
     if earlier:
         log.warning("Resuming: %s of %s rows are done.", f"{ledger.rows:,}", f"{source.rows:,}")
 
-    quiet_ray_data()
     if ledger.rows < source.rows:
         with ThreadPoolExecutor(1) as background:
             weights = None
@@ -80,11 +79,11 @@ def _check_fit(plan: Plan) -> None:
     """Refuse actors that can never fit before the input is staged or Ray is started."""
     capacity = pools.read_capacity()
     if plan.command == "rerank":
-        pools.plan_reranking(
+        pools.size_reranking(
             plan.pool_options, pools.device_kind(plan.score_options.device, capacity), capacity
         )
     else:
-        pools.plan_tokenizers(plan.pool_options, capacity, 1)
+        pools.size_tokenizers(plan.pool_options, capacity, 1)
 
 
 def _export(plan: Plan, ledger: Ledger, schema: pa.Schema, address: str | None) -> None:

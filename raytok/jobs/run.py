@@ -5,6 +5,7 @@ import os
 import time
 from typing import Any
 
+from raytok.distributed.start import quiet_ray
 from raytok.jobs.failures import explained
 from raytok.jobs.folder import claim
 from raytok.jobs.plan import make_plan
@@ -50,7 +51,8 @@ def run_job(
                 return folder.report
             from raytok.jobs.passes import run_passes  # it loads Ray
 
-            report, spans = run_passes(plan, folder, address, stages)
+            with quiet_ray():
+                report, spans = run_passes(plan, folder, address, stages)
             report["seconds"] = time.monotonic() - started
             folder.finish(report)
     if timeline:
