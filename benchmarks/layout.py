@@ -77,7 +77,7 @@ def main() -> None:
     parser.add_argument("corpus", type=Path)
     corpus, layouts = read_corpus(parser.parse_args().corpus), build()
     path = find_model(raytok.DEFAULT_MODEL).tokenizer_path
-    image, oracle = load_image(path, True), Tokenizer.from_file(str(path))
+    image, oracle = load_image(find_model(path), True), Tokenizer.from_file(str(path))
     arrays, settings = image.arrays, image.header["settings"]
     scores = arrays["scores"].view(np.float64)
     wide = wide_trie(

@@ -57,6 +57,17 @@ class TokenOptions(Options):
         None, "tokens that two windows share (default: a quarter)", least=0
     )
     control_tokens: bool = option(True, "text such as </s> never gives a control id")
+    prompt: str | None = option(None, "an instruction, in place of the model's", metavar="TEXT")
+    prompt_name: str | None = option(None, "one of the model's saved prompts")
+    chat_markup: bool = option(False, "let a text end the chat template's turn, with <|im_end|>")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, text in {"prompt": self.prompt, "prompt_name": self.prompt_name}.items():
+            if not isinstance(text, str | None):
+                raise InputTypeError(f"{name} is {text!r:.60}, not str")
+        if self.prompt is not None and self.prompt_name is not None:
+            raise InputError("prompt and prompt_name each choose the prompt: give one of them")
 
 
 @dataclass(frozen=True)

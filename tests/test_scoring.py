@@ -1,41 +1,23 @@
 """Scores equal CrossEncoder's, on every forward path."""
 
-import contextlib
+import dataclasses
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import torch
 from reference import MMARCO, MS_MARCO, MXBAI
+from scores import PAIRS, close, reference
 from sentence_transformers import CrossEncoder
 from tiny_models import as_pairs, edit_json, make_pairs, save_tiny_model
 
 import raytok
-from raytok.inference import packed, scorer
+from raytok.inference import scorer
+from raytok.inference.model import Loader, PackedPassWarning
 from raytok.tokenizing.pairs import fill_budget
 
-PAIRS = [
-    ("how do I descale a kettle", "Boil vinegar and water in it, then rinse it twice."),
-    ("how do I descale a kettle", "Der Zug fährt um 23:40 Uhr."),
-    ("米饭要煮多久", "白米饭一般要煮十八分钟。"),
-    ("an empty document", ""),
-    ("", "an empty query"),
-    ("control tokens", "a <pad> b </s> c [SEP] d [PAD] e"),
-    ("a long document", "The river runs past the old mill. " * 90 + "End."),
-    ("long query " * 200 + "x", "and a long document " * 110 + "y"),
-]
 MANY = as_pairs(make_pairs(6, 10)) + PAIRS
-
-
-def reference(model, pairs, **options):
-    encoder = CrossEncoder(
-        str(model), device="cpu", model_kwargs={"dtype": torch.float32}, **options
-    )
-    return encoder.predict(pairs, batch_size=1)
-
-
-def close(scores, expected, tolerance=1e-4):
-    np.testing.assert_allclose(scores, expected, rtol=0, atol=tolerance)
 
 
 @pytest.mark.parametrize(
@@ -85,57 +67,84 @@ def test_onednn_meets_few_shapes(tiny_model, monkeypatch):
     assert {length % 16 for length in lengths} == {0}
 
 
-def test_the_cuda_attention_call_by_simulation(tiny_reranker, monkeypatch):
-    """No GPU runs here: a plain function with varlen_attn's contract stands in for it."""
+def break_attention(monkeypatch, reranker, change):
+    def attend(self, query, key, value, queries, keys, attention):
+        return change(real(self, query, key, value, queries, keys, attention), keys)
 
-    def simulated(query, key, value, asking, asked, most_asking, most_asked):
-        assert asking.dtype == asked.dtype == torch.int32
-        assert (asking.diff().max(), asked.diff().max()) == (most_asking, most_asked)
-        sizes = [bounds.diff().tolist() for bounds in (asking, asked, asked)]
-        rows = zip(*map(torch.split, (query, key, value), sizes), strict=True)
-        weights = [((torch.einsum("qhd,khd->hqk", q, k) / 4).softmax(-1), v) for q, k, v in rows]
-        return torch.cat([torch.einsum("hqk,khd->qhd", w, v) for w, v in weights])
+    kind = type(reranker.scorer.backend)
+    real = kind.attend
+    monkeypatch.setattr(kind, "attend", attend)
 
+
+def test_a_packed_pass_that_is_wrong_is_not_used(tiny_model, tiny_reranker, monkeypatch):
     expected = tiny_reranker.predict(MANY)
-    monkeypatch.setattr(packed, "varlen_attn", simulated)
-    monkeypatch.setattr(packed, "fast_linear_layers", contextlib.nullcontext)  # as on a GPU
-    monkeypatch.setitem(packed.ATTENTION, "cpu", packed.ATTENTION["cuda"])
-    close(tiny_reranker.predict(MANY), expected)
-
-
-@pytest.mark.parametrize(
-    ("attend", "reason"), [(lambda query, *_: query, "is off by"), (None, "failed")]
-)
-def test_a_packed_pass_that_is_wrong_is_not_used(
-    attend, reason, tiny_model, tiny_reranker, monkeypatch
-):
-    expected = tiny_reranker.predict(MANY)
-    monkeypatch.setitem(packed.ATTENTION, "cpu", attend)
-    reranker = raytok.Reranker(tiny_model, device="cpu")
+    break_attention(monkeypatch, tiny_reranker, lambda mixed, keys: mixed * 1.1)
+    with pytest.warns(PackedPassWarning, match="is off by"):
+        reranker = raytok.Reranker(tiny_model, device="cpu")
     assert reranker.scorer.path == "stock"
-    assert reason in repr(reranker)
+    assert "is off by" in repr(reranker)
     close(reranker.predict(MANY), expected)
 
 
-def test_out_of_memory_halves_the_budget_by_simulation(tiny_model, tiny_reranker, monkeypatch):
-    def limited(network, ids, types, offsets):
-        if len(ids) > 600:
-            raise torch.OutOfMemoryError
-        return packed.packed_logits(network, ids, types, offsets)
+def test_the_check_at_load_has_a_long_row(tiny_model, tiny_reranker, monkeypatch):
+    break_attention(monkeypatch, tiny_reranker, lambda mixed, keys: mixed * (keys.longest <= 128))
+    with pytest.warns(PackedPassWarning):
+        raytok.Reranker(tiny_model, device="cpu")
 
-    expected, reranker = tiny_reranker.predict(MANY), raytok.Reranker(tiny_model, device="cpu")
-    monkeypatch.setattr(scorer, "packed_logits", limited)
+
+def test_an_error_in_the_packed_pass_is_not_hidden(tiny_model, tiny_reranker, monkeypatch):
+    break_attention(monkeypatch, tiny_reranker, lambda mixed, keys: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        raytok.Reranker(tiny_model, device="cpu")
+
+
+def test_a_lack_of_memory_halves_the_budget_for_a_while(tiny_model, tiny_reranker, monkeypatch):
+    """A simulation: a batch of more than `limit` tokens runs out of memory."""
+
+    def limited(batch):
+        if len(batch.ids) > limit:
+            raise torch.OutOfMemoryError
+        return model.logits(batch)
+
+    expected, limit = tiny_reranker.predict(MANY), 600
+    reranker = raytok.Reranker(tiny_model, device="cpu", token_budget=4000)
+    model = reranker.scorer.model
+    reranker.scorer.model = dataclasses.replace(model, logits=limited)
     close(reranker.predict(MANY), expected)
     assert reranker.scorer.token_budget <= 600
+    limit = 10**6
+    monkeypatch.setattr(scorer, "BATCHES_TO_RECOVER", 1)
+    close(reranker.predict(MANY), expected)
+    assert reranker.scorer.token_budget == 4000
 
 
-def test_an_overflow_in_half_precision_is_recomputed_in_fp32(tiny_model, tiny_reranker):
+def test_an_overflow_in_half_precision_is_recomputed_by_one_fp32_copy(
+    tiny_model, tiny_reranker, monkeypatch
+):
     half = raytok.Reranker(tiny_model, device="cpu", dtype="float16")
-    word = half.tokenizer.encode("vinegar")[1]
-    half.scorer.network.base_model.embeddings.word_embeddings.weight.data[word] = torch.inf
-    scores, expected = half.predict(PAIRS), tiny_reranker.predict(PAIRS)
-    close(scores, expected, 2e-2)
-    close(scores[0], expected[0], 1e-6)
+    word, model, loads = half.tokenizer.encode("vinegar")[1], half.scorer.model, []
+
+    def overflowing(batch):
+        spoiled = np.logical_or.reduceat(batch.ids == word, batch.offsets[:-1])
+        return model.logits(batch).masked_fill(torch.from_numpy(spoiled)[:, None], torch.inf)
+
+    half.scorer.model, real = dataclasses.replace(model, logits=overflowing), Loader.load
+    monkeypatch.setattr(Loader, "load", lambda self: loads.append(self) or real(self))
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(half.predict, [PAIRS] * 4))
+    expected = tiny_reranker.predict(PAIRS)
+    for scores in results:
+        close(scores, expected, 2e-2)
+        close(scores[0], expected[0], 1e-6)
+    assert len(loads) == 1
+
+
+def test_concurrent_calls_get_their_own_scores(tiny_reranker):
+    parts = [MANY[start::7] for start in range(7)] * 3
+    expected = [tiny_reranker.predict(part) for part in parts]
+    with ThreadPoolExecutor(5) as pool:
+        for scores, alone in zip(pool.map(tiny_reranker.predict, parts), expected, strict=True):
+            close(scores, alone, 1e-6)
 
 
 def test_rank_is_stable_and_keeps_nulls(tiny_reranker):
@@ -217,19 +226,14 @@ def test_a_checkpoint_without_a_trained_head_is_refused(tmp_path):
 @pytest.mark.parametrize(
     ("file", "changes", "message"),
     [
-        (
-            "config.json",
-            {"architectures": ["Qwen3ForCausalLM"]},
-            "Qwen3ForCausalLM has a generative head",
-        ),
+        ("config.json", {"architectures": ["T5ForConditionalGeneration"]}, "a generative head"),
         (
             "config.json",
             {"auto_map": {"AutoModelForSequenceClassification": "x.Y"}},
             "its own code",
         ),
-        ("tokenizer_config.json", {"chat_template": "{{ messages }}"}, "chat template"),
-        ("tokenizer_config.json", {"truncation_side": "left"}, "truncates on the left"),
-        ("config_sentence_transformers.json", {"default_prompt_name": "query"}, "default prompt"),
+        ("tokenizer_config.json", {"chat_template": "{{ messages[0] }}"}, "chat template does not"),
+        ("adapter_config.json", {"peft_type": "LORA"}, r"LoRA .* merge_and_unload"),
     ],
 )
 def test_models_that_would_be_scored_wrongly_are_refused(

@@ -36,6 +36,6 @@ def diagnose(model: str = DEFAULT_MODEL, revision: str | None = None) -> str:
 def _devices() -> str:
     if not importlib.util.find_spec("torch"):
         return "none for scoring: install raytok's extra [rerank]"
-    from raytok.inference.network import list_devices
+    from raytok.inference.devices import list_devices
 
     return ", ".join(list_devices())

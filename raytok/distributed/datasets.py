@@ -15,7 +15,7 @@ from raytok.distributed.score_stage import ScoreStage
 from raytok.distributed.tokenize_stage import TokenizeStage
 from raytok.distributed.top_k import QUERY_ID_COLUMNS, Ranking
 from raytok.errors import ModelError
-from raytok.inference.head import read_head
+from raytok.inference.score_rule import read_score_rule
 from raytok.models.files import ModelFiles
 from raytok.options import DEFAULT_MODEL, PoolOptions, ScoreOptions, TokenOptions, split_options
 from raytok.tokenizing.fitting import Fitter, Model
@@ -78,7 +78,7 @@ def rerank(
     if top_k is not None:
         whole_number("top_k", top_k, 1)
     tokenizer = Fitter(model, revision, token_options).tokenizer
-    read_head(tokenizer.files, score_options)
+    read_score_rule(tokenizer.files, score_options)
     capacity = pools.read_capacity()
     device = pools.device_kind(score_options.device, capacity)
     if device == "cuda" and not capacity.gpus_now:

@@ -47,7 +47,7 @@ class TokenizeStage:
         self._ids_column, self._pair_start_column = ids_column, pair_start_column
         self._error_column = error_column
         self._dropped = [*drop_columns, *([error_column] if error_column else [])]
-        self._arguments = {
+        self._arguments: dict[str, Any] = {
             "truncation": truncation,
             "add_special_tokens": add_special_tokens,
             "threads": threads,

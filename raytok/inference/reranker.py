@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from raytok.checks import whole_number
 from raytok.errors import InputError, InputTypeError
-from raytok.inference.head import read_head
+from raytok.inference.score_rule import read_score_rule
 from raytok.options import DEFAULT_MODEL, ScoreOptions, TokenOptions, split_options
 from raytok.tokenizing.columns import as_texts
 from raytok.tokenizing.fitting import Fitter, Model
@@ -28,7 +28,7 @@ class Reranker:
         token_options, score_options = split_options(options, TokenOptions, ScoreOptions)
         self._fitter = Fitter(model, revision, token_options)
         self.tokenizer = self._fitter.tokenizer
-        read_head(self.tokenizer.files, score_options)  # refuses a model before torch loads
+        read_score_rule(self.tokenizer.files, score_options)  # refuses a model before torch loads
 
         from raytok.inference.scorer import Scorer
 

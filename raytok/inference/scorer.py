@@ -1,7 +1,6 @@
 """Tokenized pairs to scores: the one forward pass behind Reranker and ScoreStage."""
 
 import dataclasses
-import functools
 import threading
 import time
 from collections.abc import Callable
@@ -12,27 +11,21 @@ import torch
 from numpy.typing import NDArray
 
 from raytok.errors import InputError, ModelError
-from raytok.inference.head import read_head
-from raytok.inference.network import choose_device, load_network, make_activation, to_host
-from raytok.inference.packed import can_pack, packed_logits
-from raytok.inference.stock import stock_logits
+from raytok.inference.activations import make_activation
+from raytok.inference.backends import open_backend
+from raytok.inference.batch import Batch
+from raytok.inference.model import Loader
+from raytok.inference.score_rule import label_names, read_score_rule
 from raytok.models.files import ModelFiles
 from raytok.options import ScoreOptions
 from raytok.tokenizing.fitting import Fitter
 from raytok.tokenizing.pairs import TokenPairs, fill_budget
 
-TOKEN_BUDGETS = {"cpu": 1024, "cuda": 65536}
-# How far a packed logit may lie from the stock one: this, times its size if that is above 1.
-TOLERANCES = {"float32": 1e-4, "float16": 2e-2, "bfloat16": 1e-1}
-PROBES = (
-    ["how long does bread rise", "Wo steht der Turm?", "a", "which token pads"],
-    [
-        "Bread dough rises for about two hours in a warm room.",
-        "塔在河边。",
-        "",
-        "The token <pad> does.",
-    ],
-)
+# After this many batches that fit, a budget that was halved doubles again: what took the memory
+# may have been another process.
+BATCHES_TO_RECOVER = 200
+# A query's start is shared only within a batch, so a batch should hold many of its candidates.
+LEAST_SHARING_BUDGET = 4096
 
 
 @dataclass
@@ -54,15 +47,18 @@ class Scorer:
         """`files` says where the weights are, if not where the tokenizer came from."""
         self._fitter, self._options, self._files = fitter, options, files or fitter.tokenizer.files
         self._threads = threads
-        self._head = read_head(self._files, options)
-        self._activation = make_activation(self._head.activation)
-        self.device = choose_device(options.device)
-        default = "float16" if self.device.type == "cuda" else "float32"
-        self.dtype = default if options.dtype == "auto" else options.dtype
-        self.network = load_network(self._files, self.device, self.dtype, options.trust_remote_code)
-        self.token_budget = options.token_budget or TOKEN_BUDGETS[self.device.type]
-        self._lock = threading.Lock()
-        self.path, self.path_reason = self._choose_path()
+        self._rule = read_score_rule(self._files, options)
+        self._activation = make_activation(self._rule.activation, options.trust_remote_code)
+        self._labels = len(label_names(self._files.saved))
+        self.backend = open_backend(options.device, options.dtype)
+        self.device, self.dtype = self.backend.device, self.backend.dtype
+        self.model = Loader(fitter, self._files, self.backend, options.trust_remote_code).load()
+        self.path, self.path_reason = self.model.path, self.model.reason
+        least = LEAST_SHARING_BUDGET if self.model.shares_prefixes else 1
+        self._full_budget = options.token_budget or max(self.backend.token_budget, least)
+        self.token_budget, self._batches_that_fit = self._full_budget, 0
+        self._launching, self._loading = threading.Lock(), threading.Lock()
+        self._float32: Scorer | None = None
 
     @property
     def description(self) -> dict[str, str]:
@@ -81,92 +77,89 @@ class Scorer:
         present = np.flatnonzero(rows.lengths)
         windows, firsts = self._fitter.cut(rows[present])
         self._check(windows, present, firsts)
-        order = np.arange(len(windows))
-        if self.path == "stock":
-            order = np.argsort(-windows.lengths, kind="stable")
-        with self._lock, torch.inference_mode():
+        order = self._order(windows)
+        with self._launching, self.backend.running():
             if self._threads:  # it holds for the calling thread, and Ray calls from several
                 torch.set_num_threads(self._threads)
             started = time.time()
             logits, padding = self._launch(windows[order])
             # An activation may hide an overflow, so the logits come back too.
-            fetch = to_host(torch.stack([self._activation(logits), logits]))
+            fetch = self.backend.download(torch.stack([self._activation(logits), logits]))
 
         def result() -> Scored:
             values, raw = fetch()
             best = np.empty(len(windows), np.float32)
-            best[order] = values[:, self._head.label]
+            best[order] = values[:, self._rule.label]
             failed = order[~np.isfinite(raw).all(axis=1)]
             if len(failed):
-                best[failed] = self._in_fp32.submit(windows[failed])().scores
+                best[failed] = self._in_float32().submit(windows[failed])().scores
             scores = np.full(len(rows), np.nan, np.float32)
             scores[present] = np.maximum.reduceat(best, firsts)
             return Scored(scores, int(windows.lengths.sum()), padding, started)
 
         return result
 
-    @functools.cached_property
-    def _in_fp32(self) -> "Scorer":
+    def _in_float32(self) -> "Scorer":
         """Loaded only if half precision overflows."""
         if self.dtype == "float32":
             raise ModelError(f"{self._files.name} gives a score that is not finite, even in fp32")
-        options = dataclasses.replace(self._options, dtype="float32")
-        return Scorer(self._fitter, options, self._files)
+        with self._loading:
+            if self._float32 is None:
+                options = dataclasses.replace(
+                    self._options, dtype="float32", device=str(self.device)
+                )
+                self._float32 = Scorer(self._fitter, options, self._files, self._threads)
+            return self._float32
 
     def _check(
         self, windows: TokenPairs, present: NDArray[np.intp], firsts: NDArray[np.int64]
     ) -> None:
         """On a GPU, an id or position out of range would end the process."""
-        limit = self._files.positions
+        limit = self._files.saved.positions
         if limit and windows.lengths.max(initial=0) > limit:
             row = present[np.searchsorted(firsts, windows.lengths.argmax(), "right") - 1]
             raise InputError(
                 f"row {row} has {windows.lengths.max()} ids, but the model takes {limit}: "
                 "tokenize and score with the same max_length and windows"
             )
-        size = self.network.config.vocab_size
+        size = self.model.vocabulary_size
         if len(windows.ids) and not 0 <= windows.ids.min() <= windows.ids.max() < size:
             raise InputError(f"an id lies outside the model's vocabulary of {size}")
 
+    def _order(self, rows: TokenPairs) -> NDArray[np.intp]:
+        """The order in which the rows are batched."""
+        if self.path == "stock":  # rows of like lengths need little padding
+            return np.argsort(-rows.lengths, kind="stable")
+        return rows.by_query() if self.model.shares_prefixes else np.arange(len(rows))
+
     def _launch(self, rows: TokenPairs) -> tuple[torch.Tensor, int]:
         """Return the rows' logits, still on the device, and the padding that they took."""
-        logits = [torch.empty((0, self.network.config.num_labels), device=self.device)]
+        logits = [torch.empty((0, self._labels), device=self.device)]
+        template = self._fitter.template if self.model.takes_types else None
         padded, padding, done = self.path == "stock", 0, 0
         while done < len(rows):
-            rest = rows[done:]
-            for run in fill_budget(rest.lengths, self.token_budget, padded):
-                batch = rest[run]
-                try:
-                    logits.append(self._logits(batch, self.path))
-                except torch.OutOfMemoryError:
-                    if len(batch) == 1:
-                        raise
-                    self.token_budget = min(self.token_budget, int(batch.lengths.sum())) // 2
+            rest, budget = rows[done:], self.token_budget
+            for run in fill_budget(rest.lengths, budget, padded):
+                batch = Batch.of(rest[run], template)
+                if (computed := self._try_batch(batch)) is not None:
+                    logits.append(computed)
+                    done += len(batch)
+                    padding += padded * int((batch.lengths[0] - batch.lengths).sum())
+                if computed is None or self.token_budget != budget:
                     break
-                done += len(batch)
-                padding += padded * int((batch.lengths[0] - batch.lengths).sum())
         return torch.cat(logits), padding
 
-    def _logits(self, rows: TokenPairs, path: str) -> torch.Tensor:
-        types = None
-        if self._head.takes_types:
-            types = self._fitter.template.type_ids(rows.lengths, rows.pair_starts)
-        offsets = np.concatenate([[0], np.cumsum(rows.lengths)], dtype=np.int32)
-        forward = packed_logits if path == "packed" else stock_logits
-        return forward(self.network, rows.flat_ids().astype(np.int32), types, offsets).float()
-
-    @torch.inference_mode()
-    def _choose_path(self) -> tuple[str, str]:
-        if not can_pack(self.network):
-            return "stock", f"there is no packed pass for {type(self.network).__name__}"
-        batch = self._fitter.tokenizer.encode_batch(*PROBES, max_length=self._files.positions)
-        probes = TokenPairs.from_batch(batch)
-        stock = self._logits(probes, "stock")
+    def _try_batch(self, batch: Batch) -> torch.Tensor | None:
+        """Without enough memory, lower the budget and return None."""
         try:
-            packed = self._logits(probes, "packed")
-        except Exception as error:  # FlashAttention refuses fp32 and older GPUs in many ways
-            return "stock", f"the packed pass failed: {' '.join(str(error).split()):.200}"
-        gap = float(((packed - stock).abs() / stock.abs().clamp(min=1)).max())
-        if gap <= TOLERANCES[self.dtype]:
-            return "packed", f"it is within {gap:.0e} of the stock pass"
-        return "stock", f"the packed pass is off by {gap:.0e}"
+            logits = self.model.logits(batch)
+        except RuntimeError as error:
+            if len(batch) == 1 or not self.backend.lacks_memory(error):
+                raise
+            self.token_budget = min(self.token_budget, len(batch.ids)) // 2
+            self._batches_that_fit = 0
+            return None
+        self._batches_that_fit += 1
+        if self._batches_that_fit % BATCHES_TO_RECOVER == 0:
+            self.token_budget = min(2 * self.token_budget, self._full_budget)
+        return logits

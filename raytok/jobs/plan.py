@@ -11,7 +11,7 @@ import pyarrow as pa
 from raytok.checks import choice
 from raytok.distributed.blocks import refuse_overwrite
 from raytok.errors import InputError
-from raytok.inference.head import read_head
+from raytok.inference.score_rule import read_score_rule
 from raytok.jobs.inputs.candidates import INPUT_ROW
 from raytok.jobs.inputs.pairs import DOCUMENT_ID, QUERY_ID, TOKENS_KEY, Pairs, open_pairs
 from raytok.jobs.job_options import InputOptions, OutputOptions
@@ -137,7 +137,7 @@ def make_plan(
     if pairs.tokens and pairs.tokens["tokenizer"] != _digest(tokenizer):
         raise InputError(f"{input} was tokenized for {pairs.tokens['model']}, not for {model}")
     if command == "rerank":
-        read_head(tokenizer.files, scoring)
+        read_score_rule(tokenizer.files, scoring)
     plan = Plan(command, pairs, location, tokenizer, reading, writing, tokens, scoring, pools)
     plan.check_names(pairs.names)
     return plan

@@ -1,5 +1,6 @@
 """Finds a model's small files, in a folder or on the hub, and pins its revision."""
 
+import functools
 import json
 import os
 from dataclasses import dataclass
@@ -7,18 +8,20 @@ from pathlib import Path
 from typing import Any
 
 from raytok.errors import InputTypeError, ModelError
+from raytok.models.settings import Settings, read_settings
 
-SETTINGS = (
+SETTINGS_FILES = (
     "config.json",
     "tokenizer_config.json",
-    "sentence_bert_config.json",
-    "config_sentence_transformers.json",
-    "modules.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
     "chat_template.jinja",
+    "modules.json",
+    "config_sentence_transformers.json",
+    "sentence_*_config.json",
+    "[0-9]*_*/config.json",  # of sentence-transformers modules
 )
-# These number their positions from the padding id plus one.
-OFFSET_POSITIONS = ("roberta", "xlm-roberta", "xlm-roberta-xl", "camembert", "mpnet")
-NO_LIMIT = 10**9  # transformers writes 1e30 for a model without one
+ADAPTER_FILE = "adapter_config.json"
 
 
 @dataclass(frozen=True)
@@ -26,30 +29,41 @@ class ModelFiles:
     name: str  # the hub name, or an absolute path
     revision: str | None  # the commit, for a model from the hub
     tokenizer_path: Path
-    settings: dict[str, Any]  # the parsed SETTINGS files that it has
+    settings: dict[str, Any]  # the parsed SETTINGS_FILES that it has, by their relative paths
+
+    @property
+    def is_one_file(self) -> bool:
+        """Whether the user named the tokenizer.json itself."""
+        return self.name == str(self.tokenizer_path)
 
     @property
     def config(self) -> dict[str, Any]:
         return self.settings.get("config.json", {})
 
-    @property
-    def first_position(self) -> int:
-        if self.config.get("model_type") not in OFFSET_POSITIONS:
-            return 0
-        return self.config.get("pad_token_id", 1) + 1
+    @functools.cached_property
+    def saved(self) -> Settings:
+        """What the settings files amount to."""
+        try:
+            return read_settings(self.settings)
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            raise ModelError(f"{self.name} has malformed settings: {error!r:.200}") from error
 
-    @property
-    def positions(self) -> int | None:
-        """The most tokens that the model can take."""
-        count = self.config.get("max_position_embeddings") or -1
-        return count - self.first_position if count > 0 else None
+    def takes_type_ids(self) -> bool:
+        """Whether CrossEncoder passes them to the model, and the model tells them apart."""
+        saved = self.saved
+        if saved.config.get("type_vocab_size", 2) in (None, 0, 1):
+            return False
+        if saved.type_ids is not None:
+            return saved.type_ids
+        if saved.tokenizer.is_known:
+            return saved.tokenizer.passes_type_ids(self.tokenizer_path.parent)
+        return saved.tokenizer.passes_type_ids(self.fetch("*.json").parent)
 
-    @property
-    def max_length(self) -> int | None:
-        """The length that the model's authors cut at."""
-        stated = self.settings.get("sentence_bert_config.json", {}).get("max_seq_length")
-        stated = stated or self.settings.get("tokenizer_config.json", {}).get("model_max_length")
-        return min((int(n) for n in (stated, self.positions) if n and n < NO_LIMIT), default=None)
+    def fetch(self, name: str) -> Path:
+        """The path of a further file of the model's. It need not exist."""
+        if self.revision:
+            return download(self.name, self.revision, [name]) / name
+        return self.tokenizer_path.parent / name
 
 
 def find_model(model: str | os.PathLike[str], revision: str | None = None) -> ModelFiles:
@@ -60,36 +74,50 @@ def find_model(model: str | os.PathLike[str], revision: str | None = None) -> Mo
         path = path.absolute()
         name, revision = str(path), None
     else:
-        path = download(name, revision, ["tokenizer.json", *SETTINGS])
+        path = download(name, revision, ["tokenizer.json", ADAPTER_FILE, *SETTINGS_FILES])
         revision = path.name
     tokenizer_path = path / "tokenizer.json" if path.is_dir() else path
-    if not tokenizer_path.is_file():
-        raise ModelError(
-            f"{name} has no tokenizer.json. Make one with transformers: save "
-            f"AutoTokenizer.from_pretrained({name!r}) and the model into one folder with "
-            "save_pretrained, and name that folder."
-        )
-    beside = [tokenizer_path.with_name(file) for file in SETTINGS]
-    return ModelFiles(
-        name, revision, tokenizer_path, {p.name: _read(p) for p in beside if p.exists()}
+    folder = tokenizer_path.parent
+    settings = {
+        found.relative_to(folder).as_posix(): _read(found)
+        for pattern in (ADAPTER_FILE, *SETTINGS_FILES)
+        for found in sorted(folder.glob(pattern))
+    }
+    files = ModelFiles(name, revision, tokenizer_path, settings)
+    if tokenizer_path.is_file():
+        return files
+    if ADAPTER_FILE in settings:
+        raise ModelError(f"{name} cannot be used: {files.saved.refusals[0]}")
+    raise ModelError(
+        f"{name} has no tokenizer.json. Make one with transformers: save "
+        f"AutoTokenizer.from_pretrained({name!r}) and the model into one folder with "
+        "save_pretrained, and name that folder."
     )
 
 
 def download(name: str, revision: str | None, patterns: list[str]) -> Path:
     """Fetch files of a hub model, or find them in its cache; return the commit's folder."""
     import huggingface_hub
-    from huggingface_hub.errors import HFValidationError
+    from huggingface_hub.errors import HFValidationError, RevisionNotFoundError
 
+    snapshot = functools.partial(
+        huggingface_hub.snapshot_download,
+        name,
+        revision=revision,
+        allow_patterns=patterns,
+        tqdm_class=_quiet_bar(),
+    )
     try:
-        return Path(
-            huggingface_hub.snapshot_download(
-                name, revision=revision, allow_patterns=patterns, tqdm_class=_quiet_bar()
-            )
-        )
+        return Path(snapshot())
     except HFValidationError:
         raise ModelError(f"the model {name!r} is no file or folder, and no hub name") from None
-    except OSError as error:
-        cause = " ".join(str(error).split())[:300]
+    except Exception as error:  # proxies, time-outs and Xet raise kinds of their own
+        try:
+            if not isinstance(error, RevisionNotFoundError):
+                return Path(snapshot(local_files_only=True))
+        except OSError:
+            pass
+        cause = " ".join(f"{type(error).__name__}: {error}".split())[:300]
         raise ModelError(
             f"the model {name!r} is no file or folder, and the hub did not give it: {cause}"
         ) from error
@@ -106,12 +134,12 @@ def _quiet_bar() -> Any:
 
 
 def _read(path: Path) -> Any:
-    if path.suffix != ".json":
-        return path.read_text("utf-8")
     try:
+        if path.suffix != ".json":
+            return path.read_text("utf-8")
         value = json.loads(path.read_bytes())
-    except ValueError as error:
-        raise ModelError(f"{path} is not JSON: {error}") from None
+    except (OSError, ValueError) as error:
+        raise ModelError(f"{path} cannot be read: {error}") from None
     if not isinstance(value, list if path.name == "modules.json" else dict):
         raise ModelError(f"{path} holds {value!r:.60}, not a model's settings")
     return value

@@ -1,16 +1,20 @@
 """Keeps compiled tokenizers on disk. The folder may be deleted at any time."""
 
 import contextlib
+import functools
 import hashlib
+import importlib.metadata
 import os
 import tempfile
 from pathlib import Path
 
+from raytok import models
 from raytok.errors import ModelError
+from raytok.models.files import ModelFiles
+from raytok.models.tokenizer_classes import CLASSES
+from raytok.models.tokenizer_setup import TokenizerSetup
 from raytok.tokenizing import compiler
 from raytok.tokenizing.image import FORMAT, Image
-
-COMPILER = Path(compiler.__file__).parent
 
 
 def cache_folder() -> Path:
@@ -18,30 +22,52 @@ def cache_folder() -> Path:
     return Path(os.environ.get("RAYTOK_CACHE") or Path(home, "raytok"))
 
 
-def load_image(path: Path, control_tokens: bool) -> Image:
-    """Return the image of the tokenizer.json at `path`, compiling it only if the cache lacks it."""
-    with path.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
+def load_image(files: ModelFiles, control_tokens: bool, rebuilt: bool = False) -> Image:
+    """Return the model's compiled tokenizer, compiling it only if the cache lacks it."""
+    path = files.tokenizer_path
+    if not path.exists():  # the files were found on another machine
+        path = files.fetch("tokenizer.json")
+    setup = files.saved.tokenizer if files.settings and (rebuilt or not files.is_one_file) else None
+    through_transformers = bool(setup and setup.needs_transformers(rebuilt))
+    version = importlib.metadata.version("transformers") if through_transformers else None
+    recipe = f"{control_tokens} {rebuilt} {setup} {version}"
+    try:
+        with path.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise ModelError(f"{path} cannot be read: {error.strerror}") from error
     with contextlib.suppress(OSError, ModelError):
-        return Image.read(_cache_path(digest, control_tokens))
-
-    from raytok.tokenizing.compiler.link import compile_image
+        return Image.read(_cache_path(digest, recipe))
 
     source = path.read_bytes()
     try:
-        image = compile_image(source, control_tokens)
+        image = _compile(source, setup, control_tokens, rebuilt, path.parent)
     except ModelError as error:
         raise type(error)(f"{path}: {error}") from None
     with contextlib.suppress(OSError):  # a read-only or full disk costs only the next load's time
         # The file may have changed since it was hashed, so the key is of what was compiled.
-        _write(_cache_path(hashlib.sha256(source).hexdigest(), control_tokens), image)
+        _write(_cache_path(hashlib.sha256(source).hexdigest(), recipe), image)
     return image
 
 
-def _cache_path(digest: str, control_tokens: bool) -> Path:
-    key = hashlib.sha256(f"{digest} {control_tokens}".encode())
-    for source in sorted(COMPILER.rglob("*.py")) + sorted(COMPILER.rglob("*.json")):
-        key.update(source.read_bytes())  # a changed compiler never meets an old image
+def _compile(
+    source: bytes, setup: TokenizerSetup | None, control_tokens: bool, rebuilt: bool, folder: Path
+) -> Image:
+    from raytok.tokenizing.compiler.link import compile_image
+
+    if setup is None:
+        return compile_image(source, control_tokens)
+    edit = functools.partial(setup.apply, rebuilt=rebuilt, folder=folder)
+    # A class hands the vocabulary over as Python's floats, which are rounded correctly.
+    return compile_image(source, control_tokens, rebuilt and setup.class_name in CLASSES, edit)
+
+
+def _cache_path(digest: str, recipe: str) -> Path:
+    key = hashlib.sha256(f"{digest} {recipe}".encode(errors="surrogatepass"))
+    for package in (compiler, models):  # changed code never meets an old image
+        for source in sorted(Path(package.__path__[0]).rglob("*.*")):
+            if source.suffix in (".py", ".json"):
+                key.update(source.read_bytes())
     return cache_folder() / f"{key.hexdigest()[:32]}.v{FORMAT}"
 
 

@@ -15,6 +15,11 @@ def spans(starts: NDArray[np.integer], lengths: NDArray[np.integer]) -> NDArray[
     return np.repeat(starts - (ends - lengths), lengths) + np.arange(ends[-1] if len(ends) else 0)
 
 
+def overwrite_before(ids: NDArray[np.integer], ends: NDArray[np.integer], tail: list[int]) -> None:
+    """Put `tail` just before each of the places `ends`."""
+    ids[ends[:, None] + np.arange(-len(tail), 0)] = tail
+
+
 @dataclass(frozen=True)
 class TokenPairs:
     """Row i is `ids[starts[i]:][:lengths[i]]`, so a selection of rows shares the ids."""
@@ -36,7 +41,17 @@ class TokenPairs:
         return TokenPairs(self.ids, self.starts[rows], self.lengths[rows], self.pair_starts[rows])
 
     def flat_ids(self) -> NDArray[np.integer]:
+        ends = self.starts + self.lengths
+        if len(self) and np.array_equal(self.starts[1:], ends[:-1]):
+            return self.ids[self.starts[0] : ends[-1]]
         return self.ids[spans(self.starts, self.lengths)]
+
+    def by_query(self) -> NDArray[np.intp]:
+        """An order in which the rows of each query stand together."""
+        bounds = zip(self.starts.tolist(), (self.starts + self.pair_starts).tolist(), strict=True)
+        numbers: dict[bytes, int] = {}
+        queries = [numbers.setdefault(self.ids[a:b].tobytes(), len(numbers)) for a, b in bounds]
+        return np.argsort(queries, kind="stable")
 
 
 def fill_budget(lengths: NDArray[np.integer], budget: int, padded: bool) -> Iterator[slice]:

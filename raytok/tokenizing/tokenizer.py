@@ -33,17 +33,18 @@ PARTS_PER_THREAD = 8  # so that threads finish together when rows differ in cost
 class Tokenizer:
     """Gives the ids of Hugging Face's `tokenizers`. It pickles, and threads may share it."""
 
-    def __init__(self, image: Image, files: ModelFiles) -> None:
-        self._image, self.files = image, files
+    def __init__(self, image: Image, files: ModelFiles, rebuilt: bool = False) -> None:
+        self._image, self.files, self.rebuilt = image, files, rebuilt
         header = image.header
-        self.single_template = Template(**header["single"])
-        self.pair_template = Template(**header["pair"])
         self.pad_id: int = header["pad_id"]
         self._library = LibraryEngine(image) if "reason" in header else None
         arrays = None if self._library else image.arrays
         self._encoder = kernel_encoder(arrays, header.get("settings", {}))
-        templates = self.single_template, self.pair_template
-        self._plan = functools.lru_cache(64, typed=True)(functools.partial(_plan, templates))
+        self._set_templates(Template(**header["single"]), Template(**header["pair"]))
+
+    def _set_templates(self, single: Template, pair: Template) -> None:
+        self.single_template, self.pair_template = single, pair
+        self._plan = functools.lru_cache(64, typed=True)(functools.partial(_plan, (single, pair)))
         self._usual_plan = self._plan(False, None, "longest_first", True, None, None)[0]
 
     @classmethod
@@ -53,16 +54,28 @@ class Tokenizer:
         revision: str | None = None,
         *,
         control_tokens: bool = True,
+        rebuilt: bool = False,
     ) -> "Tokenizer":
-        """Load from a hub name, a folder or a tokenizer.json.
+        """Load from a hub name or a folder, with its saved settings; or from a tokenizer.json.
 
         With `control_tokens=False`, text such as "</s>" is spelled out and never gives that id.
+        With `rebuilt=True` the steps are those that transformers' class puts in the file's place.
         """
-        files = find_model(model, revision)
-        return cls(load_image(files.tokenizer_path, bool(control_tokens)), files)
+        return cls.from_files(find_model(model, revision), bool(control_tokens), bool(rebuilt))
+
+    @classmethod
+    def from_files(cls, files: ModelFiles, control_tokens: bool, rebuilt: bool) -> "Tokenizer":
+        return cls(load_image(files, control_tokens, rebuilt), files, rebuilt)
+
+    def with_pair_template(self, template: Template) -> "Tokenizer":
+        """A view that shares this one's tables and word cache. It is not for pickling."""
+        view = object.__new__(type(self))
+        vars(view).update(vars(self))
+        view._set_templates(self.single_template, template)
+        return view
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._image, self.files)
+        return type(self), (self._image, self.files, self.rebuilt)
 
     def __repr__(self) -> str:
         return f"Tokenizer({self.files.name!r}, backend={self.backend!r})"
@@ -81,9 +94,14 @@ class Tokenizer:
         return self._image.header["control_tokens"]
 
     @property
+    def special_tokens(self) -> list[dict[str, Any]]:
+        """Each as an entry of tokenizer.json's `added_tokens`."""
+        return self._image.header["special"]
+
+    @property
     def max_length(self) -> int | None:
         """The model's own length limit, if its files state one."""
-        return self.files.max_length
+        return self.files.saved.max_length
 
     @property
     def page_kind(self) -> str:
@@ -102,11 +120,8 @@ class Tokenizer:
         max_pair_tokens: int | None = None,
     ) -> NDArray[np.int32]:
         """Return the ids of one text or pair. A `text` of None gives None."""
-        if (
-            pair is max_length is max_text_tokens is max_pair_tokens is None
-            and add_special_tokens is True
-            and truncation == "longest_first"
-        ):
+        uncut = max_length is None and max_text_tokens is None and max_pair_tokens is None
+        if uncut and pair is None and add_special_tokens is True and truncation == "longest_first":
             plan = self._usual_plan  # the look-up below would be a fifth of a short text's time
         else:
             plan, _ = self._plan(

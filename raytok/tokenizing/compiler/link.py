@@ -3,6 +3,8 @@
 import dataclasses
 import gc
 import json
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,13 +26,20 @@ from raytok.tokenizing.compiler.vocabulary import build_vocabulary
 from raytok.tokenizing.engines import LibraryEngine, kernel_encoder
 from raytok.tokenizing.image import Image
 
+Edit = Callable[[dict[str, Any]], None]
 
-def compile_image(source: bytes, control_tokens: bool, exact_scores: bool = False) -> Image:
-    """`exact_scores` reads Unigram scores as transformers does, not as `tokenizers` rounds them."""
+
+def compile_image(
+    source: bytes, control_tokens: bool, exact_scores: bool = False, edit: Edit | None = None
+) -> Image:
+    """`exact_scores` reads Unigram scores as transformers does, not as `tokenizers` rounds them.
+
+    `edit` changes the parsed file before it is compiled.
+    """
     collecting = gc.isenabled()
     gc.disable()  # collections over the vocabulary's small lists would double the time
     try:
-        return _compile(source, control_tokens, exact_scores)
+        return _compile(source, control_tokens, exact_scores, edit)
     except RecursionError:
         raise InvalidTokenizerError("it is nested too deeply") from None
     finally:
@@ -38,11 +47,17 @@ def compile_image(source: bytes, control_tokens: bool, exact_scores: bool = Fals
             gc.enable()
 
 
-def _compile(source: bytes, control_tokens: bool, exact_scores: bool) -> Image:
+def _compile(source: bytes, control_tokens: bool, exact_scores: bool, edit: Edit | None) -> Image:
     try:
         root = Field(json.loads(source, parse_float=float if exact_scores else tables.parse_float))
     except ValueError as error:
         raise InvalidTokenizerError(f"it is not JSON: {error}") from None
+    if edit:
+        parse_added_tokens(root)  # a malformed file is named as such
+        try:
+            edit(root.value)
+        except (AttributeError, LookupError, TypeError) as error:
+            raise InvalidTokenizerError(f"it does not fit the saved settings: {error!r}") from None
     single, pair = parse_templates(root)
     framing = {id for t in (single, pair) for id in t.before + t.between + t.after}
     header = {
@@ -50,6 +65,7 @@ def _compile(source: bytes, control_tokens: bool, exact_scores: bool) -> Image:
         "pair": dataclasses.asdict(pair),
         "pad_id": parse_pad_id(root),
         "control_tokens": control_tokens,
+        "special": [dataclasses.asdict(t) for t in parse_added_tokens(root) if t.special],
     }
     try:
         spec, hidden = parse_spec(root), set()
@@ -61,6 +77,7 @@ def _compile(source: bytes, control_tokens: bool, exact_scores: bool) -> Image:
     except UnsupportedTokenizerError as error:
         special = [token.content for token in parse_added_tokens(root) if token.special]
         header |= {"reason": f"the kernel lacks {error}", "control": [special, sorted(framing)]}
+        source = json.dumps(root.value).encode() if edit else source
         image = Image.pack(header, {"source": np.frombuffer(source, np.uint8)})
         LibraryEngine(image)  # fails now, and not from the cache, if the library refuses the file
         return image
