@@ -16,11 +16,11 @@ PAIRS = [
 ]
 
 
-def reference(model, pairs, **options):
+def reference(model, pairs, device="cpu", batch_size=1, **options):
     encoder = CrossEncoder(
-        str(model), device="cpu", model_kwargs={"dtype": torch.float32}, **options
+        str(model), device=device, model_kwargs={"dtype": torch.float32}, **options
     )
-    return encoder.predict(pairs, batch_size=1)
+    return encoder.predict(pairs, batch_size=batch_size)
 
 
 def close(scores, expected, tolerance=1e-4):

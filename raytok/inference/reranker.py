@@ -80,17 +80,20 @@ class Reranker:
         bounds = [0, *range(FIRST_PART, len(queries), PART), len(queries)]
         scores, waiting = [], []
         for start, stop in itertools.pairwise(bounds):
-            waiting.append(self.scorer.submit(self._encode(queries, documents, start, stop)))
+            waiting.append(self.scorer.submit(self._encode_part(queries, documents, start, stop)))
             if len(waiting) > 1:
                 scores.append(waiting.pop(0)().scores)
         return np.concatenate([*scores, waiting[0]().scores])
 
-    def _encode(self, queries: Any, documents: Any, start: int, stop: int) -> TokenPairs:
-        names = ("query", "document")
+    def _encode_part(self, queries: Any, documents: Any, start: int, stop: int) -> TokenPairs:
         try:
-            batch = self._fitter.encode(queries[start:stop], documents[start:stop], names=names)
+            return self.encode(queries[start:stop], documents[start:stop])
         except InputError:
             if not start:
                 raise
-            return self._encode(queries, documents, 0, stop)  # fails with the caller's row number
+            return self.encode(queries[:stop], documents[:stop])  # fails with the caller's row
+
+    def encode(self, queries: Any, documents: Any) -> TokenPairs:
+        """The rows that the model gets for two columns of text."""
+        batch = self._fitter.encode(queries, documents, names=("query", "document"))
         return TokenPairs.from_batch(batch)

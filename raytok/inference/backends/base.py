@@ -145,7 +145,7 @@ class Backend:
         keys: Bounds,
         attention: Attention,
     ) -> torch.Tensor:
-        """Attention within each row. All are (tokens, heads, size), contiguous only in the last.
+        """Attention within each row. All are (tokens, heads, size), with any stride for tokens.
 
         Keys and values may have fewer heads, each shared by a group. Filler gets finite values.
         """

@@ -2,6 +2,8 @@
 
 import contextlib
 import inspect
+import logging
+import subprocess
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -12,6 +14,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.attention.varlen import varlen_attn
 
 from raytok.inference.backends.base import Attention, Backend, Bounds
+
+log = logging.getLogger("raytok")
 
 # cuDNN builds a graph for each new shape, in 40 to 50 ms, and nearly every batch is a new shape.
 WITHOUT_CUDNN = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
@@ -159,5 +163,23 @@ def _attend_in_groups(
 
 
 def make_backend(device: torch.device, dtype: str) -> Backend:
-    has_flash = torch.cuda.get_device_capability(device) >= (8, 0)  # Ampere or later
-    return CudaBackend(device, "float16" if dtype == "auto" else dtype, has_flash)
+    dtype = "float16" if dtype == "auto" else dtype
+    is_recent = torch.cuda.get_device_capability(device) >= (8, 0)  # Ampere or later
+    if is_recent and dtype != "float32" and _triton_works(device):
+        from raytok.inference.backends.cuda_fused import FusedBackend
+
+        return FusedBackend(device, dtype, has_flash=True)
+    return CudaBackend(device, dtype, has_flash=is_recent)
+
+
+def _triton_works(device: torch.device) -> bool:
+    """torch brings Triton on Linux, but it starts only where there is a C compiler."""
+    try:
+        import triton
+
+        with torch.cuda.device(device):
+            triton.runtime.driver.active.get_current_target()
+    except (ImportError, OSError, RuntimeError, subprocess.SubprocessError) as error:
+        log.warning("Scoring without fused kernels, which is slower. Triton fails: %s", error)
+        return False
+    return True

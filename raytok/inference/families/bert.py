@@ -139,7 +139,8 @@ class PickedAttention:
     ) -> torch.Tensor:
         kind = self._keys.dtype
         query = self._query(asking).to(kind).unflatten(1, (self._heads, -1))
-        wide = (query.transpose(0, 1) @ self._keys).transpose(0, 1)  # (rows, heads, hidden size)
+        # (rows, heads, hidden size)
+        wide = (query.transpose(0, 1) @ self._keys).transpose(0, 1).contiguous()
         shared = states.to(kind)[:, None]
         mixed = self._backend.attend(wide, shared, shared, queries, tokens, self._attention)
         values = mixed.to(kind).transpose(0, 1) @ self._values.transpose(1, 2)
