@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from raytok.checks import whole_number
 from raytok.errors import InputError, InputTypeError
-from raytok.inference.head import read_head
+from raytok.inference.score_rule import read_score_rule
 from raytok.options import DEFAULT_MODEL, ScoreOptions, TokenOptions, split_options
 from raytok.tokenizing.columns import as_texts
 from raytok.tokenizing.fitting import Fitter, Model
@@ -28,7 +28,7 @@ class Reranker:
         token_options, score_options = split_options(options, TokenOptions, ScoreOptions)
         self._fitter = Fitter(model, revision, token_options)
         self.tokenizer = self._fitter.tokenizer
-        read_head(self.tokenizer.files, score_options)  # refuses a model before torch loads
+        read_score_rule(self.tokenizer.files, score_options)  # refuses a model before torch loads
 
         from raytok.inference.scorer import Scorer
 
@@ -80,17 +80,20 @@ class Reranker:
         bounds = [0, *range(FIRST_PART, len(queries), PART), len(queries)]
         scores, waiting = [], []
         for start, stop in itertools.pairwise(bounds):
-            waiting.append(self.scorer.submit(self._encode(queries, documents, start, stop)))
+            waiting.append(self.scorer.submit(self._encode_part(queries, documents, start, stop)))
             if len(waiting) > 1:
                 scores.append(waiting.pop(0)().scores)
         return np.concatenate([*scores, waiting[0]().scores])
 
-    def _encode(self, queries: Any, documents: Any, start: int, stop: int) -> TokenPairs:
-        names = ("query", "document")
+    def _encode_part(self, queries: Any, documents: Any, start: int, stop: int) -> TokenPairs:
         try:
-            batch = self._fitter.encode(queries[start:stop], documents[start:stop], names=names)
+            return self.encode(queries[start:stop], documents[start:stop])
         except InputError:
             if not start:
                 raise
-            return self._encode(queries, documents, 0, stop)  # fails with the caller's row number
+            return self.encode(queries[:stop], documents[:stop])  # fails with the caller's row
+
+    def encode(self, queries: Any, documents: Any) -> TokenPairs:
+        """The rows that the model gets for two columns of text."""
+        batch = self._fitter.encode(queries, documents, names=("query", "document"))
         return TokenPairs.from_batch(batch)
