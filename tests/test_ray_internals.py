@@ -1,8 +1,9 @@
 """Each assumption that raytok/distributed/ray_internals.py makes about Ray."""
 
 import inspect
-import logging
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import psutil
@@ -12,7 +13,7 @@ from ray._private.accelerators import NvidiaGPUAcceleratorManager
 
 import raytok
 from raytok.distributed import gpus, pools, ray_internals
-from raytok.distributed.start import loopback_environment, quiet_ray
+from raytok.distributed.start import loopback_environment
 
 
 def test_embedded_ray_stays_on_loopback(ray_here):
@@ -122,12 +123,14 @@ def test_uris_resolve():
     assert ray_internals.resolve_uri("http://127.0.0.1/a?b=1")[1] == "http://127.0.0.1/a?b=1"
 
 
-def test_rays_logs_are_quiet_for_a_while_only(capfd):
-    loggers = [logging.getLogger(name) for name in ("ray", "ray.data", "ray.data.exceptions")]
-    with quiet_ray():
-        for logger in loggers:
-            logger.error("inside")
-    for logger in loggers:
-        logger.error("outside")
-    printed = capfd.readouterr().err
+def test_rays_logs_are_quiet_for_a_while_only():
+    script = """
+import logging, ray.data
+from raytok.distributed.start import quiet_ray
+loggers = [logging.getLogger(name) for name in ("ray", "ray.data", "ray.data.exceptions")]
+with quiet_ray():
+    [logger.error("inside") for logger in loggers]
+[logger.error("outside") for logger in loggers]
+"""
+    printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
     assert (printed.count("inside"), printed.count("outside")) == (0, 3)

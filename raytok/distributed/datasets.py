@@ -17,7 +17,7 @@ from raytok.distributed.score_stage import ScoreStage
 from raytok.distributed.tokenize_stage import TokenizeStage
 from raytok.distributed.top_k import QUERY_ID_COLUMNS, Ranking
 from raytok.distributed.weights import pack_folder
-from raytok.inference.head import read_head
+from raytok.inference.score_rule import read_score_rule
 from raytok.options import DEFAULT_MODEL, PoolOptions, ScoreOptions, TokenOptions, split_options
 from raytok.tokenizing.fitting import Fitter, Model
 from raytok.tokenizing.tokenizer import Tokenizer
@@ -42,7 +42,7 @@ def tokenize(
     """Add `input_ids`. Further arguments are TokenizeStage's."""
     known = {field.name for field in dataclasses.fields(TokenOptions)}
     options = TokenOptions(**{name: arguments[name] for name in known.intersection(arguments)})
-    tokenizer = Fitter(model, revision, options).tokenizer
+    tokenizer = Fitter(model, revision, options, pairs=bool(pair_column)).tokenizer
     arguments |= {"text_column": text_column, "pair_column": pair_column}
     TokenizeStage(tokenizer, **arguments)  # a wrong argument fails here, not in an actor
     pool = pools.size_tokenizers(PoolOptions(tokenizers), pools.read_capacity(), math.inf)
@@ -80,7 +80,7 @@ def rerank(
     if top_k is not None:
         whole_number("top_k", top_k, 1)
     tokenizer = Fitter(model, revision, token_options).tokenizer
-    read_head(tokenizer.files, score_options)
+    read_score_rule(tokenizer.files, score_options)
     scoring = Scoring(tokenizer, token_options, score_options, pool_options, score_stage)
     texts = None if tokenized else (query_column, document_column)
     if order_column and order_column != score_column and (names := ds.columns()):

@@ -35,8 +35,8 @@ class TokenizeStage:
         pair_start_column: str = "pair_start",
         error_column: str | None = None,
         drop_columns: Sequence[str] = (),
-        truncation: str = "longest_first",
-        add_special_tokens: bool = True,
+        truncation: str | None = None,
+        add_special_tokens: bool | None = None,
         threads: int = 1,
         traced: bool = False,
         token_options: TokenOptions | None = None,
@@ -44,7 +44,7 @@ class TokenizeStage:
     ) -> None:
         check_restarts()
         (given,) = split_options(options, TokenOptions)
-        self._fitter = Fitter(fetch(model), revision, token_options or given)
+        self._fitter = Fitter(fetch(model), revision, token_options or given, bool(pair_column))
         self._text_column, self._pair_column = text_column, pair_column
         self._ids_column, self._pair_start_column = ids_column, pair_start_column
         self._error_column = error_column
