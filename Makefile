@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: demo test test-long slow-tests lint sanitize fuzz bench gpu-checks
+.PHONY: demo test test-long slow-tests lint sanitize fuzz bench cluster-archive gpu-checks
 
 $(VENV)/.tools: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -60,6 +60,11 @@ fuzz: $(SANITIZED)/.built
 
 bench: $(VENV)/.built .venv-peers/.tools
 	$(BIN)/python -m benchmarks.throughput "$(CORPUS)" --chart build/throughput.png
+
+# The last commit, for cluster.yaml to send to its nodes.
+cluster-archive:
+	mkdir -p build
+	git archive --prefix=raytok/ -o build/raytok.tar.gz HEAD
 
 # Needs neither Ray nor a network: make gpu-checks RAYTOK_TOKENIZER=path/to/tokenizer.json
 gpu-checks:

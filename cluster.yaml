@@ -1,4 +1,5 @@
-# An autoscaling Ray cluster on AWS for raytok. Set the region, then follow docs/cluster.md.
+# An autoscaling Ray cluster on AWS for raytok. Set the region and the security group, then
+# follow docs/cluster.md.
 # It passes Ray's validator, but has never been launched on AWS.
 cluster_name: raytok
 max_workers: 10
@@ -22,6 +23,8 @@ available_node_types:
       InstanceType: m6i.xlarge
       # Ubuntu 24.04 with NVIDIA's driver, in any region.
       ImageId: &image resolve:ssm:/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id
+      # Yours. One that Ray makes opens SSH to every address.
+      SecurityGroupIds: &group [sg-00000000000000000]
       BlockDeviceMappings: &disk
         - DeviceName: /dev/sda1
           Ebs: {VolumeSize: 150, VolumeType: gp3}
@@ -32,6 +35,7 @@ available_node_types:
     node_config:
       InstanceType: m6i.2xlarge
       ImageId: *image
+      SecurityGroupIds: *group
       BlockDeviceMappings: *disk
       IamInstanceProfile: &s3 {Name: ray-autoscaler-v1}  # the head's profile, which has S3
       InstanceMarketOptions: &spot {MarketType: spot}
@@ -42,14 +46,16 @@ available_node_types:
     node_config:
       InstanceType: g6.2xlarge  # one L4; g5.2xlarge has an A10G
       ImageId: *image
+      SecurityGroupIds: *group
       BlockDeviceMappings: *disk
       IamInstanceProfile: *s3
       InstanceMarketOptions: *spot
 
-# Run `ray up` in a clone: every node builds this copy of the package.
-file_mounts: {"~/raytok": "."}
-rsync_exclude: ["**/.git", "**/.git/**"]
-rsync_filter: [".gitignore"]
+# Every node builds this archive, which `make cluster-archive` writes. Mounting the clone would
+# make Ray hash all that it holds, .venv and .git included.
+file_mounts: {"~/raytok.tar.gz": "build/raytok.tar.gz"}
+# For a gated or private model, add the hub's token, which then reaches every node:
+#   "~/.cache/huggingface/token": "~/.cache/huggingface/token"
 
 setup_commands:
   - sudo sysctl -w vm.nr_hugepages=128  # 256 MB; an actor's tables take 12
@@ -57,6 +63,7 @@ setup_commands:
   - sudo apt-get -o DPkg::Lock::Timeout=600 install -qy build-essential python3-dev python3-venv
   - test -d ~/venv || python3 -m venv ~/venv
   - grep -q venv/bin ~/.bashrc || echo 'export PATH="$HOME/venv/bin:$PATH"' >> ~/.bashrc
+  - rm -rf ~/raytok && tar -xzf ~/raytok.tar.gz -C ~
   - ~/venv/bin/pip install -q "ray[data,default]==2.61.0" torch==2.13.0 boto3 "$HOME/raytok[rerank]"
 head_setup_commands: []
 worker_setup_commands: []

@@ -21,11 +21,6 @@ import pyarrow.parquet as pq
 import raytok
 from benchmarks.common import best_time, print_table, read_candidates
 from raytok.distributed.top_k import Ranking
-from raytok.jobs.folder import claim
-from raytok.jobs.inputs.pairs import open_pairs
-from raytok.jobs.job_options import InputOptions
-from raytok.jobs.location import Location
-from raytok.jobs.source import Source, stage
 from raytok.options import TokenOptions
 from raytok.tokenizing.fitting import Fitter
 from raytok.tokenizing.pairs import TokenPairs
@@ -69,11 +64,10 @@ def library_calls(table: pa.Table) -> dict[str, Callable[[], object]]:
 
 
 def read_input(work: Path, path: str | None, **options: Any) -> None:
-    output = Location.parse(tempfile.mkdtemp(dir=work))
-    with claim(output, {"output_format": "parquet"}, False) as folder:
-        for _ in Source(stage(open_pairs(path, InputOptions(**options), output), folder)).tables():
-            pass
-    output.remove()
+    """A job that does little but read."""
+    raytok.run_job(
+        "tokenize", path, work / "out", overwrite=True, max_length=8, drop_text=True, **options
+    )
 
 
 def reading_calls(table: pa.Table, candidates: Path, work: Path) -> dict[str, Callable[[], object]]:

@@ -67,6 +67,31 @@ def cli(tiny_model, capsys):
     return run
 
 
+@pytest.fixture
+def without_ray(monkeypatch):
+    """Jobs call their two stages in this process, for tests in which Ray is not the point."""
+    from raytok.jobs.steps import score
+
+    def run_stages(unscored, scoring, device, folder):
+        shared = {
+            "model": scoring.tokenizer,
+            "token_options": scoring.token_options,
+            "traced": True,
+        }
+        texts = dict(zip(("text_column", "pair_column"), score.TEXTS, strict=True))
+        tokenize = raytok.TokenizeStage(**shared, **texts, error_column=score.ERROR)
+        scorer = scoring.score_stage(
+            **shared, score_options=scoring.score_options, score_column=score.SCORE
+        )
+        for task in unscored.get_read_tasks(1):
+            for block in task():
+                block = block if unscored.tokenized else tokenize(block)
+                score.ScoreSink(folder, None).write([scorer(block)], None)
+
+    monkeypatch.setattr(score, "_start", lambda *_: None)
+    monkeypatch.setattr(score, "_run_stages", run_stages)
+
+
 def pytest_collection_modifyitems(items):
     """Tests on the shared Ray come last, so that it does not idle beside the others."""
     items.sort(key=lambda item: "ray_here" in item.fixturenames)

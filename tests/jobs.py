@@ -39,7 +39,7 @@ def wait_for(condition, seconds=150):
 
 
 def committed(folder):
-    return [p for p in folder.glob("_raytok/*/checkpoints/*") if ".pending" not in p.name]
+    return sorted(folder.glob("_raytok/scores-*/*.parquet"))
 
 
 def descendants(pid, title=""):

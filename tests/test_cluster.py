@@ -26,7 +26,7 @@ from jobs import (
     wait_for,
     write_input,
 )
-from tiny_models import make_pairs
+from tiny_models import as_pairs, best_of, make_pairs
 
 import raytok
 from raytok.distributed import pools
@@ -41,10 +41,12 @@ RAY = [str(Path(sys.executable).with_name("ray"))]
 CONFIG = yaml.safe_load((ROOT / "cluster.yaml").read_text())
 
 
-def test_cluster_yaml_is_valid_and_has_what_the_stages_ask_for(monkeypatch):
+def test_cluster_yaml_is_valid_and_has_what_the_stages_ask_for(monkeypatch, tmp_path):
     from ray.autoscaler._private.util import prepare_config, validate_config
 
-    monkeypatch.chdir(ROOT)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "build").mkdir()
+    (tmp_path / "build" / "raytok.tar.gz").touch()
     config = prepare_config(json.loads(json.dumps(CONFIG)))
     validate_config(config)
     types = config["available_node_types"]
@@ -61,6 +63,8 @@ def test_cluster_yaml_is_valid_and_has_what_the_stages_ask_for(monkeypatch):
     node = types["reranker"]["resources"]
     assert (scorers.num_gpus, scorers.least, scorers.most) == (node["GPU"], 1, gpus)
     assert 0 < tokenizers.most * tokenizers.num_cpus + scorers.num_cpus <= node["CPU"] - 1
+    assert config["file_mounts"] == {"~/raytok.tar.gz": "build/raytok.tar.gz"}
+    assert all(kind["node_config"]["SecurityGroupIds"] for kind in types.values())
     commands = " ".join(config["head_setup_commands"] + config["head_start_ray_commands"])
     assert "--dashboard-host=127.0.0.1" in commands
     assert f"ray[data,default]=={pools.ray.__version__}" in commands
@@ -203,3 +207,64 @@ def test_a_job_grows_the_cluster_loses_a_node_and_is_exact(
     print("nodes over time:", ", ".join(f"{nodes} at {second} s" for nodes, second in changes))
     assert changes[0][0] == 0
     assert max(changes)[0] >= 2
+
+
+# A job whose every round is many tasks on the workers. The first task of each round that is named
+# in STALLS writes its process id to a file and stands still, until its node is killed.
+STALLING_JOB = """
+import os, pathlib, sys, time
+import raytok
+from raytok.jobs import rows, workers
+from raytok.jobs.steps import join, rank
+
+folder, model = pathlib.Path(sys.argv[1]), sys.argv[2]
+workers.DRIVER_BYTES, rows.TASK_ROWS, join.BUCKET_ROWS, rank.BUCKET_ROWS = 0, 100, 300, 300
+STALLS, run = {"join/corpus texts": "join.pid", "rank/rank": "rank.pid"}, workers.Workers.run
+
+def stalling_run(self, name, identity, function, *rest):
+    def stalling(task):
+        if name in STALLS and not (folder / STALLS[name]).exists():
+            (folder / STALLS[name]).write_text(str(os.getpid()))
+            time.sleep(300)
+        return function(task)
+    return run(self, name, identity, stalling, *rest)
+
+workers.Workers.run = stalling_run
+paths = {name: str(folder / name) for name in ("queries", "corpus", "run")}
+options = {"output_format": "trec", "top_k": 5, "address": "127.0.0.1:6379", "model": model}
+raytok.run_job("rerank", None, folder / "out", **paths, **options)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(500)
+def test_the_join_and_the_ranking_each_lose_a_node(cluster, tiny_model, tiny_reranker, tmp_path):
+    head, _, env = cluster
+    pairs = make_pairs(10, 60)
+    frame = pairs.to_pandas().assign(doc_id=lambda f: f.query_id + f.doc_id, rank=1)
+    parts = {
+        "queries": ["query_id", "query"],
+        "corpus": ["doc_id", "document"],
+        "run": ["query_id", "doc_id", "rank"],
+    }
+    for name, columns in parts.items():
+        (tmp_path / name).mkdir()
+        for start in range(0, len(frame), 100):
+            lines = frame[start : start + 100][columns]
+            lines.to_csv(tmp_path / name / f"{start}.tsv", sep="\t", header=False, index=False)
+    with running([sys.executable, "-c", STALLING_JOB, tmp_path, tiny_model], env) as job:
+        for mark in (tmp_path / "join.pid", tmp_path / "rank.pid"):
+            wait_for(
+                lambda mark=mark: job.poll() is not None or (mark.exists() and mark.read_text())
+            )
+            assert job.poll() is None, job.communicate()[0]
+            ancestors = psutil.Process(int(mark.read_text())).parents()
+            (victim,) = (node for node in worker_nodes(head) if node in ancestors)
+            kill([victim, *descendants(victim.pid)])
+        log = job.communicate()[0]
+    assert job.returncode == 0, log
+    lines = map(str.split, (tmp_path / "out" / "run.trec").read_text().splitlines())
+    expected = best_of(pairs, tiny_reranker.predict(as_pairs(pairs)), 5)
+    assert [(line[0], line[2], int(line[3])) for line in lines] == sorted(
+        ((q, q + d, rank) for q, d, rank in expected), key=lambda row: (row[0], row[2])
+    )

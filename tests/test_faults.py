@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import threading
@@ -59,6 +60,49 @@ def test_ctrl_c_then_a_kill_then_the_end(tiny_model, tiny_reranker, tmp_path):
     assert ranking_in(read_output(out).to_pylist()) == expected
 
 
+@pytest.mark.parametrize(
+    ("victim", "status", "line"),
+    [
+        ("driver", 143, "interrupted"),
+        ("raylet", 1, "Ray has ended"),
+        ("gcs_server", 1, "Ray has ended"),
+    ],
+)
+def test_sigterm_and_a_lost_ray_end_with_one_line(victim, status, line, tiny_model, tmp_path):
+    out = tmp_path / "out"
+    command = [*RAYTOK, "rerank", write_input(tmp_path, PAIRS), str(out), "--model", tiny_model]
+    with running([*command, "--block-rows", "10"]) as job:
+        wait_for(lambda: committed(out) or job.poll() is not None)
+        children = descendants(job.pid)
+        if victim == "driver":
+            job.terminate()
+        else:
+            kill(process for process in children if process.name() == victim)
+        job.wait(100)
+        kill(children)
+        lines = job.communicate()[0].splitlines()
+    progress, said = lines[1:-1], lines[-1]
+    assert line in said, lines
+    assert (job.returncode, "the same command resumes" in said) == (status, True)
+    assert progress and all(text.startswith("score: ") for text in progress), lines
+
+
+def test_a_scorer_whose_first_start_fails_is_replaced(
+    ray_here, tiny_model, tiny_reranker, tmp_path
+):
+    class Unlucky(raytok.ScoreStage):
+        def load_scorer(self, *arguments):
+            if not (tmp_path / "failed").exists():
+                (tmp_path / "failed").touch()
+                raise raytok.ModelError("the download timed out")
+            return super().load_scorer(*arguments)
+
+    source = write_input(tmp_path, PAIRS[:100])
+    raytok.run_job("rerank", source, tmp_path / "out", model=tiny_model, score_stage=Unlucky)
+    assert (tmp_path / "failed").exists()
+    assert_scored_once(read_output(tmp_path / "out"), PAIRS[:100], tiny_reranker)
+
+
 def test_killed_actors_cost_only_their_blocks(ray_here, tiny_model, tiny_reranker, tmp_path):
     killed = []
 
@@ -98,7 +142,7 @@ def test_a_crash_that_repeats_fails_the_job(ray_here, tiny_model, tmp_path):
 def small_disk(tmp_path):
     disk = tmp_path / "disk"
     disk.mkdir()
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=300k", "tmpfs", disk]).returncode:
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=100k", "tmpfs", disk]).returncode:
         pytest.skip("mounting a small disk needs root")
     yield disk
     subprocess.run(["umount", "--lazy", disk], check=True)
@@ -110,12 +154,12 @@ def test_a_full_disk_is_named_and_the_job_resumes(
     source, out = write_input(tmp_path, PAIRS), small_disk / "out"
     with pytest.raises(raytok.JobError, match="the disk is full"):
         raytok.run_job("rerank", source, out, model=tiny_model)
-    assert 0 < len(pq.read_table(out)) < len(PAIRS)
+    assert 0 < len(pq.read_table(committed(out))) < len(PAIRS)
     subprocess.run(["mount", "-o", "remount,size=50m", small_disk], check=True)
-    # What a kill can leave too: a part without its checkpoint, and a checkpoint without its part.
-    first, second, *rest = sorted(committed(out))
-    first.unlink()
-    (out / second.name).unlink()
+    # What a kill can leave too: a file cut short on an object store, and rows written twice.
+    first, second, *rest = committed(out)
+    first.write_bytes(first.read_bytes()[:100])
+    shutil.copy(second, second.with_name("scores-again.parquet"))
     assert (
         raytok.run_job("rerank", source, out, model=tiny_model)["resumed_rows"]
         >= 64 * len(rest)

@@ -3,21 +3,22 @@
 import bz2
 import gzip
 import json
+import random
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from jobs import read_output
 
 import raytok
-from raytok.jobs.folder import claim
-from raytok.jobs.inputs import records
-from raytok.jobs.inputs.pairs import open_pairs
-from raytok.jobs.job_options import InputOptions
+from raytok.jobs.inputs import lines, parquet, reading
+from raytok.jobs.inputs.files import find_files
 from raytok.jobs.location import Location
-from raytok.jobs.source import Source, stage
+from raytok.jobs.steps import join
 
 CLEAN = [
     {"query_id": "007", "query": "2024", "document": "NA"},
@@ -30,7 +31,7 @@ JSONL = "".join(json.dumps(row) + "\n" for row in CLEAN)
 
 
 @pytest.fixture
-def read(tmp_path):
+def read(tmp_path, tokenizer):
     def read(files, path=None, uri=None, **options):
         for name, content in files.items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
@@ -46,16 +47,14 @@ def read(tmp_path):
             if key in options
         }
         path = None if "run" in options else uri or str(tmp_path / (path or next(iter(files))))
-        output = Location.parse(tmp_path / "out")
-        pairs = open_pairs(path, InputOptions(**options), output)
-        with claim(
-            output, {"output_format": "parquet", "options": [path, options]}, True
-        ) as folder:
-            source = Source(stage(pairs, folder))
-            rows = pa.concat_tables([source.schema.empty_table(), *source.tables()]).to_pylist()
+        raytok.run_job(
+            "tokenize", path, tmp_path / "out", model=tokenizer, overwrite=True, **options
+        )
+        rows = read_output(tmp_path / "out").drop_columns(["input_ids", "pair_start"]).to_pylist()
         assert [row.pop("raytok_row") for row in rows] == list(range(len(rows)))
+        silent = (None, "the text is null")  # the second is the tokenizer's, not the reader's
         return [
-            {k: v for k, v in row.items() if v is not None or k != "raytok_error"} for row in rows
+            {k: v for k, v in row.items() if k != "raytok_error" or v not in silent} for row in rows
         ]
 
     return read
@@ -112,7 +111,7 @@ def test_a_tsv_that_reads_either_way_needs_the_flag(read, body):
         ("a.csv", CSV.encode("utf-16"), "--encoding utf-16"),
         ("a.csv.gz", gzip.compress(CSV.encode())[:-12], "cannot be read"),
         ("a.jsonl", JSONL + "{\n", "line 3: JSON Lines needs one object on each line"),
-        ("a.json", "[{}]", "line 1: .*it is list"),
+        ("a.json", JSONL + "[{}]", "line 3: .*it is list"),
         ("a.jsonl", '{"query": "a", "text": "b"}', "it has 'query', 'text'"),
         ("a.jsonl", '{"query": "a", "documents": ["b"], "doc_ids": []}', "1 'documents' but 0"),
         ("a.parquet", "no table", "cannot be read as parquet"),
@@ -140,12 +139,12 @@ def test_folders_and_globs(read):
 
 
 def test_json_columns_whose_type_changes_along_the_file(read, monkeypatch):
-    monkeypatch.setattr(records, "TABLE_ROWS", 1)
-    lines = [
+    monkeypatch.setattr(reading, "BLOCK_BYTES", 50)
+    rows = [
         {"query": "q", "document": "d", "n": 1, "x": 1},
         {"query": "q", "n": 0.5, "x": "a", "tags": ["t"]},
     ]
-    assert read({"a.jsonl": "\n".join(map(json.dumps, lines))}) == [
+    assert read({"a.jsonl": "\n".join(map(json.dumps, rows))}) == [
         {"query": "q", "document": "d", "n": 1.0, "x": "1", "tags": None},
         {"query": "q", "document": None, "n": 0.5, "x": "a", "tags": ["t"]},
     ]
@@ -244,6 +243,181 @@ def test_a_uri_reads_as_its_file_does(read, tmp_path):
         with pytest.raises(raytok.InputError, match="does not exist"):
             read(files, uri=f"{site}/absent.csv")
         server.shutdown()
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.tsv", "a.jsonl", "a.json", "a.csv.gz"])
+@pytest.mark.parametrize("block", [40, 700])
+def test_any_cut_into_blocks_and_ranges_gives_the_same_rows(read, name, block, monkeypatch):
+    monkeypatch.setattr(reading, "BLOCK_BYTES", block)
+    monkeypatch.setattr("raytok.jobs.rows.TASK_BYTES", 900)
+    rng, parts = random.Random(block), ['"', "\n", "\r\n", ",", "\t", " ", "é", "tea", "\\", "]"]
+    rows = [
+        {"query": f"q{i}", "document": "".join(rng.choices(parts, k=rng.randrange(30)))}
+        for i in range(80)
+    ]
+    frame = pd.DataFrame(rows)
+    text = {
+        "csv": frame.to_csv(index=False),
+        "tsv": frame.to_csv(index=False, sep="\t"),
+        "jsonl": frame.to_json(orient="records", lines=True),
+        "json": frame.to_json(orient="records", indent=1),
+    }[name.split(".")[1]].encode()
+    assert read({name: gzip.compress(text) if name.endswith(".gz") else text}) == rows
+
+
+def test_a_bad_line_far_into_a_file_has_its_number(read, monkeypatch):
+    monkeypatch.setattr("raytok.jobs.rows.TASK_BYTES", 200_000)
+    with pytest.raises(raytok.InputError, match="line 8001: "):
+        read({"a.jsonl": JSONL * 4000 + "{\n" + JSONL})
+
+
+def test_a_stray_quotation_mark_is_text(read):
+    rows = read({"a.csv": 'query,document\nq,a 5" nail\nq,"two\nlines"\nq,a 6" nail\n'})
+    assert [row["document"] for row in rows] == ['a 5" nail', "two\nlines", 'a 6" nail']
+
+
+def test_sparks_csv(read):
+    files = {"a.csv": "query,document\n" + r'C:\tea,"Press \"clean\", C:\\tea"' + "\n"}
+    with pytest.raises(raytok.InputError, match=r"line 2: .*--quoting backslash"):
+        read(files)
+    expected = {"query": r"C:\tea", "document": r'Press "clean", C:\tea'}
+    assert read(files, quoting="backslash") == [expected]
+
+
+@pytest.mark.parametrize("name", ["a.jsonl.gz", "a.csv.gz", "a.jsonl"])
+def test_an_endless_line_is_refused_at_the_limit(read, name, monkeypatch):
+    monkeypatch.setattr(lines, "LINE_LIMIT", 1 << 20)
+    text = (JSONL if "json" in name else "query,document\na,b\n").encode() + b"x" * (3 << 20)
+    with pytest.raises(raytok.InputError, match="line 3: a row is over the limit of 1 MiB"):
+        read({name: gzip.compress(text) if name.endswith(".gz") else text})
+
+
+@pytest.mark.parametrize("depth", [100, 5000])
+@pytest.mark.parametrize("array", [False, True])
+def test_deep_nesting_is_refused_with_its_line(read, depth, array):
+    deep = '{"query": "q", "document": "d", "x": ' + "[" * depth + "]" * depth + "}"
+    text = "[" + JSONL.replace("}\n", "},\n") + deep + "]" if array else JSONL + deep
+    with pytest.raises(raytok.InputError, match=r"a.json, line 3: .*limit of 32"):
+        read({"a.json": text})
+
+
+@pytest.mark.parametrize(
+    ("entry", "kind"),
+    [
+        ("_delta_log/0.json", "Delta"),
+        (".hoodie/x", "Hudi"),
+        ("metadata/1.metadata.json", "Iceberg"),
+    ],
+)
+@pytest.mark.parametrize("path", ["in", "in/t", "in/t/data", "in/t/data/*.parquet"])
+def test_a_table_with_a_log_is_refused_by_name(read, entry, kind, path):
+    with pytest.raises(raytok.InputError, match=kind):
+        read({"in/t/data/1.parquet": pa.Table.from_pylist(CLEAN), f"in/t/{entry}": "{}"}, path)
+
+
+@pytest.mark.parametrize(
+    ("line", "rank", "score"),
+    [
+        ("1 Q0 7 1 2.5 tag", 1, 2.5),
+        ("1 0 7 1.0 2.5", 1, 2.5),
+        ("1\t7\t1\t2.5", 1, 2.5),
+        ("1 7 2.5 1", 1, 2.5),
+        ("1 Q0 7 2.5", None, 2.5),
+        ("1\t7\t1", 1, None),
+        ("1 7 -2.5", None, -2.5),
+        ("query-id\tcorpus-id\tscore\r\n1\t7\t2.5\r\n", None, 2.5),
+        ("1 7 90\n1 007 40", None, 90),
+        ("1 7", None, None),
+    ],
+)
+def test_runs_as_toolkits_write_them(read, line, rank, score):
+    rows = read(MARCO | {"run": line}, queries="q.tsv", corpus="c.tsv", run="run")
+    assert tuple(rows[0].values()) == ("1", "7", rank, score, "2024", "NA")
+
+
+def test_depth_takes_each_querys_first_distinct_documents(read, monkeypatch):
+    monkeypatch.setattr(reading, "RUN_BLOCK_BYTES", 20)
+    monkeypatch.setattr(join, "BUCKET_ROWS", 2)
+    run = "1 8 4\n2 7 1\n1 007 3\n1 7 1\n1 7 2\n2 8 2\n2 007 3\n"
+    rows = read(MARCO | {"run": run}, queries="q.tsv", corpus="c.tsv", run="run", depth=2)
+    kept = [(row["query_id"], row["doc_id"], row["document"]) for row in rows]
+    assert kept == [("2", "7", "NA"), ("1", "007", 'T "x'), ("1", "7", "NA"), ("2", "8", None)]
+
+
+def test_a_corpus_with_more_columns(read):
+    files = MARCO | {"c.tsv": "7\thttp://a.example\tNotes\ttea\n", "run": "1 7 1"}
+    paths = {"queries": "q.tsv", "corpus": "c.tsv", "run": "run"}
+    with pytest.raises(raytok.InputError, match="--columns id,url,title,text"):
+        read(files, **paths)
+    assert read(files, **paths, columns="id,url,title,text")[0]["document"] == "Notes tea"
+
+
+def test_nan_is_no_text_and_no_title(read):
+    assert read({"a.jsonl": '{"query": "q", "document": NaN}'})[0]["document"] is None
+    files = MARCO | {"c.jsonl": '{"_id": 7.0, "title": NaN, "text": "tea"}', "run": "1 7 1"}
+    assert read(files, queries="q.tsv", corpus="c.jsonl", run="run")[0]["document"] == "tea"
+
+
+def test_a_named_index_of_pandas_is_a_column(read, tmp_path):
+    frame = pd.DataFrame({"query": "q", "document": ["a", "b", "c"]})
+    frame.set_axis(pd.RangeIndex(5, 11, 2, name="doc_id")).to_parquet(
+        tmp_path / "a.pq", row_group_size=1
+    )
+    assert [row["doc_id"] for row in read({}, "a.pq")] == [5, 7, 9]
+    rows = read(
+        MARCO | {"run": "1 7 1"},
+        queries="q.tsv",
+        corpus="a.pq",
+        run="run",
+        document_column="document",
+    )
+    assert rows[0]["document"] == "b"
+
+
+REQUEST = {
+    "query": {"text": "q", "qid": 1},
+    "candidates": [{"docid": "a", "doc": {"contents": "x", "lead": "y"}}],
+}
+PASSAGES = {"query": "q", "passages": {"id": ["a"], "text": ["x"], "lead": ["y"]}}
+
+
+@pytest.mark.parametrize("format", ["jsonl", "parquet"])
+@pytest.mark.parametrize(
+    ("row", "options", "text"),
+    [
+        (REQUEST, {}, "x"),
+        (REQUEST, {"query_column": "query.text", "document_column": "candidates.doc.lead"}, "y"),
+        (PASSAGES, {}, "x"),
+        (PASSAGES, {"document_column": "passages.lead", "document_id_column": "passages.id"}, "y"),
+    ],
+)
+def test_nested_requests(read, format, row, options, text):
+    content = json.dumps(row) if format == "jsonl" else pa.Table.from_pylist([row])
+    (pair,) = read({f"a.{format}": content}, **options)
+    assert (pair.get("query") or pair["query.text"], pair["doc_id"], pair["document"]) == (
+        "q",
+        "a",
+        text,
+    )
+
+
+def test_repeated_long_texts_come_in_blocks_near_their_size(tmp_path):
+    texts = pa.array(["short", *(str(i) * 100_000 for i in range(8))])
+    column = pa.DictionaryArray.from_arrays([0] * 100 + [1 + i % 8 for i in range(1900)], texts)
+    pq.write_table(pa.table({"document": column}), tmp_path / "a.parquet", store_schema=False)
+    (file,) = find_files(str(tmp_path / "a.parquet"), None, Location.parse(tmp_path / "out"))
+    sizes = [(len(table), table.nbytes) for table in parquet.read_groups(file, [0], 1 << 20)]
+    assert (sum(rows for rows, _ in sizes), max(size for _, size in sizes) < 2 << 20) == (
+        2000,
+        True,
+    )
+
+
+def test_many_small_files_make_few_parts(read, tmp_path):
+    assert (
+        len(read({f"in/{i}.parquet": pa.Table.from_pylist(CLEAN) for i in range(300)}, "in")) == 600
+    )
+    assert len(list(tmp_path.glob("out/*.parquet"))) == 2
 
 
 def test_an_unknown_scheme_is_named(read):

@@ -13,7 +13,8 @@ from reference import MS_MARCO, both
 from tiny_models import as_pairs, best_of, make_pairs, ranking_in
 
 import raytok
-from raytok.jobs import export
+from raytok.jobs import rows, workers
+from raytok.jobs.steps import rank
 
 PAIRS = make_pairs(10, 60)
 
@@ -33,11 +34,11 @@ def test_rerank_and_what_a_second_run_does(ray_here, cli, tiny_reranker, tmp_pat
     before = {path: path.stat().st_mtime_ns for path in out.glob("*.*")}
     status, text = cli("rerank", source, out, "--block-rows", 5)
     assert (status, "Nothing to do" in text) == (0, True)
-    for change, cause in ((["--top-k", 1], "top k"), (["--model", MS_MARCO], "model")):
+    for change, cause in ((["--max-length", 9], "max length"), (["--model", MS_MARCO], "model")):
         status, text = cli("rerank", source, out, *change)
         assert (status, f"another {cause}" in text, "--overwrite" in text) == (1, True, True)
     write_input(tmp_path, PAIRS[:5])
-    assert "another input" in cli("rerank", source, out)[1]
+    assert f"another input ({source} has changed)" in cli("rerank", source, out)[1]
     assert before == {path: path.stat().st_mtime_ns for path in out.glob("*.*")}
 
     (out / "part-mine.parquet").write_text("not raytok's")
@@ -68,12 +69,15 @@ def test_rerank_takes_what_tokenize_wrote(ray_here, cli, tiny_model, tmp_path):
     assert ranking_in(result.to_pylist()) == best_of(PAIRS, scores, 2)
 
 
-def test_a_trec_run_ranked_through_rays_shuffle(
-    ray_here, cli, tiny_reranker, tmp_path, monkeypatch
-):
-    monkeypatch.setattr(export, "TABLE_BYTES", 5000)
+def test_a_trec_run_ranked_on_rays_workers(ray_here, cli, tiny_reranker, tmp_path, monkeypatch):
+    monkeypatch.setattr(workers, "DRIVER_BYTES", 0)
+    monkeypatch.setattr(rows, "TASK_ROWS", 100)
+    monkeypatch.setattr(rank, "BUCKET_ROWS", 200)
     flags = ["--output-format", "trec", "--top-k", 20, "--drop-text"]
-    assert cli("rerank", write_input(tmp_path, PAIRS), tmp_path / "out", *flags)[0] == 0
+    assert (
+        cli("rerank", write_input(tmp_path, PAIRS, row_group_size=50), tmp_path / "out", *flags)[0]
+        == 0
+    )
     run = tmp_path / "out" / "run.trec"
     expected = best_of(PAIRS, tiny_reranker.predict(as_pairs(PAIRS)), 20)
     lines = [line.split() for line in run.read_text().splitlines()]
@@ -144,7 +148,8 @@ def test_empty_input_gives_an_empty_output(name, content, cli, tmp_path):
 def test_a_mistake_gets_one_line_before_ray_starts(
     table, arguments, message, cli, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("raytok.jobs.passes.start_ray", None)
+    monkeypatch.setattr("raytok.jobs.steps.score.start_ray", None)
+    monkeypatch.setattr(workers, "start_ray", None)
     if table:
         write_input(tmp_path, table)
     status, text = cli("rerank", tmp_path / "pairs.parquet", tmp_path / "out", *arguments)

@@ -1,6 +1,7 @@
 """Each assumption that raytok/distributed/ray_internals.py makes about Ray."""
 
 import inspect
+import io
 import os
 import subprocess
 import sys
@@ -28,7 +29,8 @@ def test_embedded_ray_stays_on_loopback(ray_here):
         if socket.status == psutil.CONN_LISTEN
     }
     assert {"127.0.0.1"} <= addresses <= {"127.0.0.1", "::1"}
-    assert ray_internals.is_embedded()
+    assert (ray_internals.is_embedded(), ray_internals.own_node_died()) == (True, False)
+    assert ray_internals.head_address() == ray_here.get_runtime_context().gcs_address
 
 
 def test_rays_home_leads_to_the_users_files_and_to_a_cache_made_later(tmp_path, monkeypatch):
@@ -121,6 +123,16 @@ def test_uris_resolve():
     filesystem, path = ray_internals.resolve_uri("file:///a/b%20c/")
     assert (filesystem.type_name, path) == ("local", "/a/b c")
     assert ray_internals.resolve_uri("http://127.0.0.1/a?b=1")[1] == "http://127.0.0.1/a?b=1"
+
+
+def test_rays_notices_can_be_held_back():
+    from ray._private.worker import print_worker_logs
+
+    printed = io.StringIO()
+    with ray_internals.without_notices():
+        print_worker_logs({"lines": ["inside"], "pid": "raylet"}, printed)
+    print_worker_logs({"lines": ["outside"], "pid": "raylet"}, printed)
+    assert ("inside" in printed.getvalue(), "outside" in printed.getvalue()) == (False, True)
 
 
 def test_rays_logs_are_quiet_for_a_while_only():

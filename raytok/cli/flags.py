@@ -29,6 +29,7 @@ JOB_OPTIONS: dict[str, dict[str, type[Options]]] = {
         "actors": PoolOptions,
     },
 }
+REPEATABLE = ("document_column",)
 EXAMPLES = """examples:
   raytok rerank pairs.parquet out/
   raytok rerank 'logs/*.jsonl.gz' out/ --top-k 10 --drop-text
@@ -134,6 +135,8 @@ def _flag(field: dataclasses.Field) -> tuple[str, dict[str, Any]]:
         return f"--no-{name}", arguments | {"action": "store_false"}
     if field.default is False:
         arguments["action"] = "store_true"
+    elif field.name in REPEATABLE:
+        arguments |= {"action": "append", "metavar": declared.metavar}
     elif declared.choices:
         arguments["choices"] = declared.choices
     elif declared.least is not None:

@@ -29,11 +29,10 @@ def read_column(batch: Any, name: str) -> Any:
     return batch[name]
 
 
-def refuse_overwrite(names: Iterable[str], added: Iterable[str]) -> None:
+def refuse_overwrite(names: Iterable[str], added: Iterable[str], flag: str | None = None) -> None:
     if taken := set(added).intersection(names):
-        raise InputError(
-            f"the input has a column {min(taken)!r} already: rename it, or the new one"
-        )
+        advice = f"name the new one with {flag}" if flag else "rename it, or the new one"
+        raise InputError(f"the input has a column {min(taken)!r} already: {advice}")
 
 
 def extend(batch: Any, added: Mapping[str, pa.Array], dropped: Iterable[str]) -> pa.Table:

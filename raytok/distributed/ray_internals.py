@@ -7,6 +7,7 @@ import contextlib
 import itertools
 import logging
 import os
+import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -44,10 +45,26 @@ def launcher_config() -> dict[str, Any]:
 
 def is_embedded() -> bool:
     """Whether this process started the Ray that it uses, which therefore cannot grow."""
-    import ray
-
-    node = ray._private.worker._global_node
+    node = _node()
     return node is not None and node.is_head()
+
+
+def own_node_died() -> bool:
+    """Whether the Ray that this process started has lost a process that it cannot do without."""
+    node = _node()
+    return node is not None and any(
+        kind in ("raylet", "gcs_server") for kind, _ in node.dead_processes()
+    )
+
+
+def head_address() -> str | None:
+    node = _node()
+    return None if node is None else node.gcs_address
+
+
+def _node() -> Any:
+    """Without importing Ray, or waiting for another thread that does."""
+    return getattr(sys.modules.get("ray._private.worker"), "_global_node", None)
 
 
 def count_cpus() -> int:
@@ -126,6 +143,18 @@ def log_levels_restored() -> Iterator[None]:
     finally:
         for item, level in zip(changing, levels, strict=True):
             item.setLevel(level)
+
+
+@contextlib.contextmanager
+def without_notices() -> Iterator[None]:
+    """Ray prints its notices of lost nodes and workers past `logging` and `log_to_driver`."""
+    from ray._private import worker
+
+    before, worker._worker_logs_enabled = worker._worker_logs_enabled, False
+    try:
+        yield
+    finally:
+        worker._worker_logs_enabled = before
 
 
 def _console_handlers() -> list[logging.Handler]:

@@ -36,6 +36,7 @@ def start_ray(address: str | None = None, **init_options: Any) -> None:
 
     if ray.is_initialized():
         return
+    logging.getLogger("raytok").info("Starting Ray.")
     with contextlib.ExitStack() as stack:
         stack.enter_context(_own_sigterm_handler())
         if not is_verbose() and "logging_level" not in init_options:
@@ -61,9 +62,10 @@ def is_verbose() -> bool:
 @contextlib.contextmanager
 def quiet_ray() -> Iterator[None]:
     """For this block alone, Ray's messages go only to its log files, unless raytok is verbose."""
-    with ray_internals.log_levels_restored():
+    with ray_internals.log_levels_restored(), contextlib.ExitStack() as stack:
         if not is_verbose():
             ray_internals.set_console_level(logging.CRITICAL)
+            stack.enter_context(ray_internals.without_notices())
         yield
 
 

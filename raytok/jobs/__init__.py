@@ -1,10 +1,12 @@
-"""Whole jobs, from the user's files to a finished folder.
+"""Whole jobs, from the user's files to a finished folder. docs/jobs.md explains how.
 
 run         the order of the steps
-inputs/     reads what users have, and stages it as Parquet pairs
-source      numbers the rows, and reads those that are not done
-ledger      writes parts under Ray's checkpointing, and knows which count
-folder      who owns the output folder, and whether it is finished
-export      the second pass: top_k, JSON Lines, TREC
-report      the figures at the end; timeline draws them
+plan        what is checked before any of them; identity says what decides the results
+steps/      staging, join, score, rank and export
+inputs/     the readers of users' files
+rows        the numbered rows that steps hand on; cells carries tables between their tasks
+workers     runs a step's tasks on Ray, each once
+ledger      the kept scores
+folder      who owns the output folder, and whether it is finished; format_1 opens older ones
+report      the figures at the end; progress and timeline show more
 """

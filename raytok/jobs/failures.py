@@ -28,7 +28,8 @@ def explained() -> Iterator[None]:
 
 
 def _summary(causes: list[BaseException]) -> str:
-    cause = next((cause for cause in reversed(causes) if str(cause).strip()), causes[0])
+    telling = [c for c in causes if str(c).strip() and type(c).__name__ != "UserCodeException"]
+    cause = (telling or causes)[-1]
     # An error in an actor's constructor arrives only as the text of its traceback.
     if ours := re.findall(r"^raytok\.errors\.\w+: (.*)", str(cause), re.MULTILINE):
         return ours[-1]

@@ -1,6 +1,7 @@
 """The options that only a job over files has. docs/commands.md describes each."""
 
 import codecs
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from raytok.errors import InputError
@@ -8,14 +9,16 @@ from raytok.options import Options, option
 
 INPUT_FORMATS = ("parquet", "jsonl", "csv", "tsv")
 OUTPUT_FORMATS = ("parquet", "jsonl", "trec")
-QUOTINGS = ("auto", "csv", "none")
+QUOTINGS = ("auto", "csv", "backslash", "none")
 RERANK, TOKENIZE = ("rerank",), ("tokenize",)
 
 
 @dataclass(frozen=True)
 class InputOptions(Options):
     query_column: str | None = option(None, "default: query")
-    document_column: str | None = option(None, "a text or a list of candidates (default: document)")
+    document_column: str | Sequence[str] | None = option(
+        None, "a text or a list of candidates (default: document); may be repeated"
+    )
     text_column: str | None = option(
         None, "tokenize this column alone, not pairs", commands=TOKENIZE
     )
@@ -24,11 +27,11 @@ class InputOptions(Options):
     input_format: str | None = option(None, "default: by the file's ending", choices=INPUT_FORMATS)
     delimiter: str | None = option(None, "of a CSV", metavar="CHAR")
     quoting: str = option(
-        "auto", "whether quotation marks enclose cells or are text", choices=QUOTINGS
+        "auto", "quotation marks enclose cells (backslash: as Spark does), or not", choices=QUOTINGS
     )
     encoding: str = option("utf-8-sig", "of a text file (default: UTF-8)")
     columns: str | None = option(
-        None, "column names for a CSV or TSV without a header", metavar="A,B,..."
+        None, "column names for a CSV, TSV or corpus without a header", metavar="A,B,..."
     )
     queries: str | None = option(
         None, "with --run: BEIR's queries.jsonl, or a TSV of id and text", metavar="PATH"
@@ -37,6 +40,12 @@ class InputOptions(Options):
         None, "with --run: BEIR's corpus.jsonl, or a TSV of id and text", metavar="PATH"
     )
     run: str | None = option(None, "a first-stage run, in place of INPUT", metavar="PATH")
+    depth: int | None = option(None, "with --run: take each query's first N candidates", least=1)
+
+    @property
+    def document_columns(self) -> tuple[str, ...]:
+        given = self.document_column or ()
+        return (given,) if isinstance(given, str) else tuple(given)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -52,6 +61,10 @@ class InputOptions(Options):
             ) from None
         if 0 < sum(part is not None for part in (self.queries, self.corpus, self.run)) < 3:
             raise InputError("--queries, --corpus and --run go together")
+        if self.depth and self.run is None:
+            raise InputError("--depth needs a first-stage run: --queries, --corpus and --run")
+        if len(set(self.document_columns)) < len(self.document_columns):
+            raise InputError("--document-column names one column twice")
 
 
 @dataclass(frozen=True)
@@ -65,12 +78,20 @@ class OutputOptions(Options):
     score_column: str = option("score", "default: score", commands=RERANK)
     rank_column: str = option("rank", "default: rank", commands=RERANK)
     drop_text: bool = option(False, "leave the texts out of the output")
+    keep_shape: bool = option(
+        False, "a row for each input row, with lists of scores beside its lists", commands=RERANK
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.keep_shape and self.ranked:
+            raise InputError(
+                "--keep-shape and a repeated --document-column keep each row whole, so they do "
+                "not go with --top-k or trec"
+            )
+        if self.ranked and self.rank_column == self.score_column:
+            raise InputError("--score-column and --rank-column name the same column")
 
     @property
     def ranked(self) -> bool:
         return self.top_k is not None or self.output_format == "trec"
-
-    @property
-    def exported(self) -> bool:
-        """Whether a second pass makes the output from the scored parts."""
-        return self.ranked or self.output_format != "parquet"

@@ -1,14 +1,12 @@
-"""Writes result parts under Ray's checkpointing, and knows which of them count.
+"""The kept scores: small Parquet files whose footers say which rows they hold, as ranges.
 
-Ray commits a checkpoint for a part once that is written. A part counts if it and its committed
-checkpoint both exist; its footer then says which rows it holds, as ranges. Ray's own way to
-resume would load every finished id, read the whole input again and filter it in one more pool of
-actors, for which a small machine has no CPU left. Ranges take no such memory, time or CPU.
+A file appears whole or not at all, so it needs no checkpoint beside it. Ray's own way to resume
+would load every finished id, read the whole input again and filter it in one more pool of actors,
+for which a small machine has no CPU left. Ranges take no such memory, time or CPU.
 """
 
+import functools
 import json
-import time
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -16,133 +14,151 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from ray.data.checkpoint import CheckpointConfig, CheckpointManager
-from ray.data.datasource import BlockBasedFileDatasink, FilenameProvider
 
-from raytok.distributed.blocks import take_traces
 from raytok.errors import JobError
+from raytok.jobs.columns import ERROR, ROW
 from raytok.jobs.folder import Folder
-from raytok.jobs.inputs.first_stage import ERROR
-from raytok.jobs.location import Location
-from raytok.jobs.report import count_rows
-from raytok.jobs.source import IO_THREADS, ROW
+from raytok.jobs.identity import digest
+from raytok.jobs.inputs.schemas import conform
+from raytok.jobs.location import IO_THREADS, Location
+from raytok.jobs.report import Span, condense
+from raytok.jobs.retries import retried
+from raytok.jobs.rows import group
+from raytok.jobs.workers import Result, Workers
 
+SCORE = "raytok_score"
+CHECKSUM = "raytok_checksum"  # of the document, to tell a repeat from another passage of it
+SCHEMA = pa.schema({ROW: pa.int64(), SCORE: pa.float32(), ERROR: pa.string(), CHECKSUM: pa.int64()})
 ENTRY_KEY = b"raytok.part"
-EXAMPLES = 20  # bad rows that a part, and the report, describe one by one
+MERGED_ROWS = 1 << 19
+FILE_BYTES = 4 << 10  # what reading a small file counts as
 
 
-def write_part(file: pa.NativeFile, table: pa.Table, entry: dict[str, Any] | None = None) -> None:
-    # A dictionary costs more than it saves on ids, and statistics on long texts help no one.
-    flat = [field.name for field in table.schema if not pa.types.is_nested(field.type)]
-    with pq.ParquetWriter(
-        file, table.schema, use_dictionary=flat, write_statistics=[ROW]
-    ) as writer:
-        writer.write_table(table)
-        if entry:
-            writer.add_key_value_metadata({ENTRY_KEY: json.dumps(entry)})
+@retried
+def write_scores(folder: Folder, table: pa.Table, spans: list[Span]) -> str:
+    """The name follows from the rows, so a write that is repeated leaves one file."""
+    table = conform(table, SCHEMA).sort_by(ROW)
+    rows = table[ROW].to_numpy()
+    gaps = np.flatnonzero(np.diff(rows) != 1)
+    ranges = np.stack([rows[[0, *gaps + 1]], rows[[*gaps, -1]] + 1], axis=1).tolist()
+    name = f"scores-{rows[0]:012}-{digest(ranges)}.parquet"
+    with (
+        folder.writing(folder.scores / name) as file,
+        pq.ParquetWriter(file, SCHEMA, use_dictionary=[ERROR]) as writer,
+    ):
+        writer.write_table(table, row_group_size=1 << 16)
+        writer.add_key_value_metadata({ENTRY_KEY: json.dumps({"ranges": ranges, "spans": spans})})
+    return name
 
 
-class PartNames(FilenameProvider):
-    """Parts sort by run, then by task."""
-
-    def __init__(self, prefix: str) -> None:
-        super().__init__()
-        self._prefix = f"{prefix}{time.time_ns() // 1000:x}"
-
-    def get_filename_for_task(self, write_uuid: str, task_index: int) -> str:
-        return f"{self._prefix}-{task_index:07}.parquet"
+def entry_of(metadata: pq.FileMetaData) -> dict[str, Any]:
+    return json.loads(metadata.metadata[ENTRY_KEY])
 
 
-class PartSink(BlockBasedFileDatasink):
-    def __init__(
-        self, folder: Folder, parts: Location, schema: pa.Schema, ids: list[str], rows: int | None
-    ) -> None:
-        """`ids` are the columns that say which row a bad one is; `rows` is the least in a part."""
-        super().__init__(
-            parts.path,
-            filesystem=parts.filesystem,
-            filename_provider=PartNames(folder.prefix),
-            try_create_dir=False,
-            min_rows_per_file=rows,
-        )
-        self._folder, self._parts, self._schema, self._ids = folder, parts, schema, ids
-
-    def write_block(self, block: Any, block_index: int, ctx: Any) -> None:
-        self._folder.check_shared()
-        table, spans = take_traces(block.to_arrow())
-        rows = np.sort(table[ROW].to_numpy())
-        gaps = np.flatnonzero(np.diff(rows) != 1)
-        bad = table.select([ROW, *self._ids, ERROR]).filter(table[ERROR].is_valid())
-        entry = {
-            "ranges": np.stack([rows[[0, *gaps + 1]], rows[[*gaps, -1]] + 1], axis=1).tolist(),
-            "spans": spans,
-            "problems": {c["values"]: c["counts"] for c in pc.value_counts(bad[ERROR]).to_pylist()},
-            "examples": json.loads(json.dumps(bad[:EXAMPLES].to_pylist(), default=str)),
-        }
-        name = self.filename_provider.get_filename_for_task("", ctx.task_idx)
-        with self._folder.writing(self._parts / name) as file:
-            write_part(file, table.select(self._schema.names).cast(self._schema), entry)
+def read_scores(folder: Folder, names: list[str], start: int, stop: int) -> pa.Table:
+    """The scores of the rows from `start` to `stop`, in their order."""
+    tables = [SCHEMA.empty_table()]
+    for name in names:
+        table = pq.ParquetFile(pa.BufferReader((folder.scores / name).read())).read()
+        wanted = pc.and_(pc.greater_equal(table[ROW], start), pc.less(table[ROW], stop))
+        tables.append(table.filter(wanted))
+    return pa.concat_tables(tables).sort_by(ROW)
 
 
-class NothingToFilter(CheckpointManager):
-    def load_checkpoint(self, *_: Any, **__: Any) -> tuple[None, int]:
-        return None, 0
+def _merge(folder: Folder, names: list[str]) -> Result:
+    """Write one file for many. The ledger then drops the many, as their rows are held twice."""
+    with ThreadPoolExecutor(IO_THREADS) as pool:
+        contents = pool.map(Location.read, (folder.scores / name for name in names))
+    files = [pq.ParquetFile(pa.BufferReader(content)) for content in contents]
+    spans = condense(span for file in files for span in entry_of(file.metadata)["spans"])
+    return {"name": write_scores(folder, pa.concat_tables(file.read() for file in files), spans)}
 
 
 class Ledger:
-    def __init__(self, folder: Folder, parts: Location) -> None:
-        """Read what earlier runs committed, and remove what they left half done."""
-        self.folder, self.parts, self._checkpoints = folder, parts, folder.work / "checkpoints"
+    """Which file holds which rows."""
+
+    def __init__(self, folder: Folder) -> None:
+        self.folder = folder
         self.entries: dict[str, dict[str, Any]] = {}
-        parts.make_folder()
-        written = {name for name in parts.names() if name.startswith(folder.prefix)}
-        committed = set(self._checkpoints.names())
-        for name in committed - written:
-            (self._checkpoints / name).remove()
-        for name in written - committed:
-            (parts / name).remove()
-        self.refresh()
+        folder.scores.make_folder()
+        self.settle()
 
-    def checkpoint_config(self) -> CheckpointConfig:
-        return CheckpointConfig(
-            ROW,
-            self._checkpoints.path,
-            delete_checkpoint_on_success=False,
-            override_filesystem=self._checkpoints.filesystem,
-            checkpoint_manager_cls=NothingToFilter,
-        )
-
-    def refresh(self) -> None:
-        names = self._checkpoints.names()
-        new = [n for n in names if n not in self.entries and not n.endswith(".pending.parquet")]
+    def refresh(self) -> list[str]:
+        """Read the footers of new files, and return the names of those that have none."""
+        new = [name for name in self.folder.scores.names() if name not in self.entries]
         with ThreadPoolExecutor(IO_THREADS) as pool:
-            self.entries |= zip(new, pool.map(self._read_entry, new), strict=True)
+            found = dict(zip(new, pool.map(self._read_entry, new), strict=True))
+        self.entries |= {name: entry for name, entry in found.items() if entry}
+        return [name for name, entry in found.items() if not entry]
+
+    def settle(self) -> None:
+        """Remove uploads that were cut short, and files with a row that a larger one holds.
+
+        A killed job's last write may land after the next run has begun to score the same rows.
+        """
+        dropped = self.refresh()
+        done = self.done()
+        if (np.diff(done.ravel()) < 0).any():
+            held = np.zeros(done.max(), bool)
+            for name in sorted(self.entries, key=lambda name: (-self.rows_in(name), name)):
+                runs = [held[start:stop] for start, stop in self.entries[name]["ranges"]]
+                if any(run.any() for run in runs):
+                    dropped.append(name)
+                    del self.entries[name]
+                else:
+                    for run in runs:
+                        run[:] = True
+        with ThreadPoolExecutor(IO_THREADS) as pool:
+            list(pool.map(Location.remove, (self.folder.scores / name for name in dropped)))
+
+    def compact(self, workers: Workers) -> None:
+        """Leave a few large files."""
+        small = sorted(name for name in self.entries if self.rows_in(name) < MERGED_ROWS)
+        runs = group(small, lambda name: (self.rows_in(name),), (MERGED_ROWS,))
+        if tasks := [names for names in runs if len(names) > 1]:
+            merge = functools.partial(_merge, self.folder)
+            sizes = [len(names) * FILE_BYTES for names in tasks]
+            workers.run("score/merge", digest(tasks), merge, tasks, sizes)
+            self.settle()
+
+    def rows_in(self, name: str) -> int:
+        return sum(stop - start for start, stop in self.entries[name]["ranges"])
 
     @property
     def rows(self) -> int:
-        return count_rows(self.entries.values())
+        return sum(map(self.rows_in, self.entries))
+
+    @property
+    def spans(self) -> list[Span]:
+        return [span for entry in self.entries.values() for span in entry["spans"]]
+
+    def dtype(self) -> str | None:
+        """The one precision that the scorers reported."""
+        found = sorted({span["dtype"] for span in self.spans if span["stage"] == "score"})
+        if len(found) > 1:
+            raise JobError(
+                f"{self.folder.root} holds scores in {' and '.join(found)}, from nodes of "
+                "different kinds: pass --dtype and --overwrite"
+            )
+        return found[0] if found else None
 
     def done(self) -> np.ndarray:
-        """The finished rows, as sorted ranges."""
+        """The scored rows, as sorted ranges."""
         ranges = sorted(pair for entry in self.entries.values() for pair in entry["ranges"])
-        done = np.array(ranges, np.int64).reshape(-1, 2)
-        if (np.diff(done.ravel()) < 0).any():
-            raise JobError(
-                f"{self.folder.root} holds a row twice, as after two jobs at once: remove it"
-            )
-        return done
+        return np.array(ranges, np.int64).reshape(-1, 2)
 
-    def files(self) -> list[Location]:
-        """The parts, in the order of their first rows."""
+    def names_for(self, start: int, stop: int) -> list[str]:
         return [
-            self.parts / n for n in sorted(self.entries, key=lambda n: self.entries[n]["ranges"])
+            name
+            for name, entry in self.entries.items()
+            if entry["ranges"][0][0] < stop and start < entry["ranges"][-1][1]
         ]
 
-    def tables(self) -> Iterator[pa.Table]:
-        for part in self.files():
-            with part.filesystem.open_input_file(part.path) as file:
-                yield pq.ParquetFile(file).read()
-
-    def _read_entry(self, name: str) -> dict[str, Any]:
-        with self.parts.filesystem.open_input_file((self.parts / name).path) as file:
-            return json.loads(pq.read_metadata(file).metadata[ENTRY_KEY])
+    @retried
+    def _read_entry(self, name: str) -> dict[str, Any] | None:
+        location = self.folder.scores / name
+        with location.filesystem.open_input_file(location.path) as file:
+            try:
+                return entry_of(pq.read_metadata(file))
+            except pa.ArrowInvalid:
+                return None

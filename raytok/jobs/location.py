@@ -1,19 +1,23 @@
 """A file or folder, here or at a URI."""
 
 import contextlib
+import json
 import os
 import posixpath
 import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 from pyarrow import fs
 
 from raytok.distributed.ray_internals import resolve_uri
 from raytok.errors import InputError
+from raytok.jobs.retries import retried
 
+IO_THREADS = 16  # for many small files
 OBJECT_STORES = {"s3": "s3://", "gcs": "gs://"}
 
 
@@ -49,12 +53,14 @@ class Location:
     def is_local(self) -> bool:
         return self.filesystem.type_name == "local"
 
+    @retried
     def info(self) -> fs.FileInfo:
         return self.filesystem.get_file_info(self.path)
 
     def exists(self) -> bool:
         return self.info().type != fs.FileType.NotFound
 
+    @retried
     def entries(self, recursive: bool = False) -> list[fs.FileInfo]:
         selector = fs.FileSelector(self.path, allow_not_found=True, recursive=recursive)
         return sorted(self.filesystem.get_file_info(selector), key=lambda info: info.path)
@@ -66,6 +72,7 @@ class Location:
         if self.filesystem.type_name not in OBJECT_STORES:  # they need none, and may forbid it
             self.filesystem.create_dir(self.path)
 
+    @retried
     def remove(self) -> None:
         kind = self.info().type
         if kind == fs.FileType.Directory:
@@ -73,9 +80,14 @@ class Location:
         elif kind == fs.FileType.File:
             self.filesystem.delete_file(self.path)
 
-    def read(self) -> bytes:
-        with self.filesystem.open_input_stream(self.path, compression=None) as file:
-            return file.read()
+    @retried
+    def read(self, offset: int = 0, length: int | None = None) -> pa.Buffer:
+        with self.filesystem.open_input_file(self.path) as file:
+            file.seek(offset)
+            return file.read_buffer(length)
+
+    def read_json(self) -> Any:
+        return json.loads(self.read().to_pybytes())
 
     @contextlib.contextmanager
     def writing(self, drafts: "Location") -> Iterator[pa.NativeFile]:

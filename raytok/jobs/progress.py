@@ -1,48 +1,46 @@
-"""Shows how many rows are safely written: a bar on a terminal, a line now and then in a log."""
+"""Shows how much of a step is safely done: a bar on a terminal, a line now and then in a log."""
 
 import contextlib
 import logging
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from tqdm import tqdm
 
-from raytok.jobs.ledger import Ledger
-
 log = logging.getLogger("raytok")
+
+FIRST_LINE_SECONDS, LINE_SECONDS, BAR_SECONDS = 3.0, 30.0, 0.5
 
 
 @contextlib.contextmanager
-def show_progress(ledger: Ledger, rows: int, expects_gpu: bool) -> Iterator[None]:
+def show_progress(label: str, total: int, unit: str, count: Callable[[], int]) -> Iterator[None]:
+    """The rate is what this run has done, over all the time that it took."""
     terminal, stopped = sys.stderr.isatty(), threading.Event()
-    first, earlier, began = ledger.rows, len(ledger.entries), time.monotonic()
-    bar = tqdm(total=rows, initial=first, unit=" rows", smoothing=0.05, disable=not terminal)
+    first, began = count(), time.monotonic()
+    style = {"initial": first, "unit": unit, "unit_scale": unit == "B"}
+    bar = tqdm(
+        desc=label, total=total, smoothing=0, miniters=0, delay=1, disable=not terminal, **style
+    )
 
     def follow() -> None:
-        nonlocal expects_gpu
-        pause = least = 0.5 if terminal else 30
+        pause, done = BAR_SECONDS if terminal else FIRST_LINE_SECONDS, first
         while not stopped.wait(pause):
             started = time.monotonic()
             with contextlib.suppress(OSError):
-                ledger.refresh()
-            bar.update(ledger.rows - bar.n)
-            spans = (s for e in list(ledger.entries.values())[earlier:][-1:] for s in e["spans"])
-            if expects_gpu and any(span.get("device") == "cpu" for span in spans):
-                log.warning(
-                    "A scorer runs on its CPU: the node's GPU is only logical, or has no driver."
-                )
-                expects_gpu = False
+                done = count()
+            bar.update(done - bar.n)
             if not terminal:
-                log.info(tqdm.format_meter(ledger.rows, rows, started - began, 0, initial=first))
+                log.info(tqdm.format_meter(done, total, started - began, 0, label, **style))
+            least = BAR_SECONDS if terminal else LINE_SECONDS
             pause = max(least, 50 * (time.monotonic() - started))  # a long listing is done rarely
 
     thread = threading.Thread(target=follow, daemon=True)
     thread.start()
     try:
         yield
-        bar.update(rows - bar.n)
+        bar.update(total - bar.n)
     finally:
         stopped.set()
         thread.join()

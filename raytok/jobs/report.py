@@ -1,11 +1,57 @@
 """The figures at the end of a job, from what its parts recorded."""
 
 import collections
+import json
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from raytok.jobs.columns import ERROR, ROW
+from raytok.jobs.writers import json_rows
+
 Span = dict[str, Any]  # see raytok.distributed.blocks.trace
+COUNTS = ("rows", "tokens", "padding", "truncated")
 BUSY = 0.6  # a stage that works for more of its time than this holds the job up
+EXAMPLES = 20  # bad rows that the report describes one by one
+
+
+@dataclass
+class Tally:
+    """What a task of the export saw."""
+
+    rows: int = 0  # written
+    repaired: int = 0
+    problems: dict[str, int] = field(default_factory=dict)
+    examples: list[dict[str, Any]] = field(default_factory=list)
+    spans: list[Span] = field(default_factory=list)
+
+    def add_repaired(self, values: int) -> None:
+        self.repaired += values
+
+    def add_problems(self, table: pa.Table, ids: list[str]) -> None:
+        """`ids` are the columns that say which row a bad one is."""
+        if table[ERROR].null_count == len(table):
+            return
+        bad = table.select(dict.fromkeys([ROW, *ids, ERROR])).filter(table[ERROR].is_valid())
+        for found in pc.value_counts(bad[ERROR]).to_pylist():
+            self.problems[found["values"]] = self.problems.get(found["values"], 0) + found["counts"]
+        for batch in bad[: EXAMPLES - len(self.examples)].to_batches():
+            self.examples += json.loads(json.dumps(json_rows(batch), default=str))
+
+
+def total_tallies(tallies: list[Tally]) -> dict[str, Any]:
+    problems = sum((collections.Counter(t.problems) for t in tallies), collections.Counter())
+    examples = sorted((row for t in tallies for row in t.examples), key=lambda row: row[ROW])
+    return {
+        "rows_written": sum(tally.rows for tally in tallies),
+        "repaired_values": sum(tally.repaired for tally in tallies),
+        "null_rows": problems.total(),
+        "problems": dict(problems),
+        "null_examples": examples[:EXAMPLES],
+    }
 
 
 def busy_times(spans: Iterable[Span]) -> dict[str, list[list[float]]]:
@@ -27,23 +73,26 @@ def busy_share(spans: list[Span], until: float | None = None) -> float | None:
     return sum(end - start for times in actors for start, end in times) / total if total else None
 
 
-def count_rows(entries: Iterable[dict[str, Any]]) -> int:
-    return sum(stop - start for entry in entries for start, stop in entry["ranges"])
+def condense(spans: Iterable[Span]) -> list[Span]:
+    """One span for each kind of work, with the counts of them all, and no times."""
+    totals: dict[tuple, collections.Counter] = {}
+    for span in spans:
+        kind = tuple((k, v) for k, v in span.items() if k not in (*COUNTS, "actor", "start", "end"))
+        counts = {key: span[key] for key in COUNTS if key in span}
+        totals.setdefault(kind, collections.Counter()).update(counts)
+    return [dict(kind) | counts for kind, counts in totals.items()]
 
 
-def summarize(
-    earlier: list[dict[str, Any]], fresh: list[dict[str, Any]], examples: int
-) -> dict[str, Any]:
-    """Counts are of the whole job; rates and busy shares are of the parts that are `fresh`."""
+def summarize(earlier: list[Span], fresh: list[Span]) -> dict[str, Any]:
+    """Counts are of the whole job; rates and busy shares are of this run's spans, the `fresh`."""
 
-    def spans(entries: list[dict[str, Any]], stage: str) -> list[Span]:
-        return [span for entry in entries for span in entry["spans"] if span["stage"] == stage]
+    def spans(found: list[Span], stage: str) -> list[Span]:
+        return [span for span in found if span["stage"] == stage]
 
     def total(found: list[Span], key: str) -> int:
         return sum(span[key] for span in found)
 
-    entries = earlier + fresh
-    tokenized, scored = spans(entries, "tokenize"), spans(entries, "score")
+    tokenized, scored = spans(earlier + fresh, "tokenize"), spans(earlier + fresh, "score")
     last = "score" if scored else "tokenize"
     timed = spans(fresh, last)
     end = max((span["end"] for span in timed), default=0)
@@ -53,17 +102,10 @@ def summarize(
         "scorer": busy_share(spans(fresh, "score")),
     }
     busiest = max(busy, key=lambda stage: busy[stage] or 0)
-    problems = sum(
-        (collections.Counter(entry["problems"]) for entry in entries), collections.Counter()
-    )
-    bad = sorted(
-        (row for entry in entries for row in entry["examples"]), key=lambda row: row["raytok_row"]
-    )
     padding = total(scored, "padding")
     passes = {"{device}, {dtype}, {path}".format(**span): span["path_reason"] for span in scored}
     return {
-        "rows": count_rows(entries),
-        "resumed_rows": count_rows(earlier),
+        "resumed_rows": total(spans(earlier, last), "rows"),
         "tokens": total(scored or tokenized, "tokens"),
         "working_seconds": seconds,
         "pairs_per_second": _ratio(total(timed, "rows"), seconds),
@@ -77,9 +119,7 @@ def summarize(
         "truncated_share": _ratio(total(tokenized, "truncated"), total(tokenized, "rows")),
         "pages": sorted({span["pages"] for span in tokenized}),
         "forward": [f"{kind} pass: {reason}" for kind, reason in sorted(passes.items())],
-        "null_rows": problems.total(),
-        "problems": dict(problems),
-        "null_examples": bad[:examples],
+        "dtype": ", ".join(sorted({span["dtype"] for span in scored})) or None,
     }
 
 
@@ -100,6 +140,8 @@ def describe(report: dict[str, Any]) -> str:
     pages = f"; {', '.join(report['pages'])} pages" if report["pages"] else ""
     lines = {
         "rows": f"{report['rows']:,} in {report['seconds']:.1f} s{resumed}",
+        "written": f"{report['rows_written']:,} rows" if "rows_written" in report else None,
+        "steps": ", ".join(f"{step} {s:.1f} s" for step, s in report.get("steps", {}).items()),
         "speed": speed,
         "busy": shares(scorer="scorer_busy", tokenizer="tokenizer_busy"),
         "bottleneck": report["bottleneck"],
@@ -108,9 +150,13 @@ def describe(report: dict[str, Any]) -> str:
         "model": "; ".join(report["forward"]),
         "null rows": "; ".join(f"{n:,} since {why}" for why, n in report["problems"].items()),
         "such as": "; ".join(
-            ", ".join(f"{key} {value!r:.40}" for key, value in row.items() if key != "raytok_error")
+            ", ".join(f"{key} {value!r:.40}" for key, value in row.items() if key != ERROR)
             for row in report["null_examples"][:3]
         ),
+        "repeats": report.get("repeated_rows")
+        and f"{report['repeated_rows']:,} rows name a query's document again; each counts once",
+        "repaired": report.get("repaired_values")
+        and f"{report['repaired_values']:,} values were no UTF-8, and now hold U+FFFD",
         "output": report["output"],
     }
     return "\n".join(f"{name:<11}{text}" for name, text in lines.items() if text)

@@ -1,13 +1,16 @@
-"""A job from files to a finished folder: plan, stage, first pass, export, report."""
+"""A job from files to a finished folder: plan it, claim the folder, run its steps, report."""
 
+import functools
 import logging
 import os
 import time
 from typing import Any
 
 from raytok.distributed.start import quiet_ray
+from raytok.jobs import format_1
 from raytok.jobs.failures import explained
 from raytok.jobs.folder import claim
+from raytok.jobs.job import Job
 from raytok.jobs.plan import make_plan
 from raytok.jobs.timeline import check_timeline, draw_timeline
 from raytok.options import DEFAULT_MODEL
@@ -34,7 +37,7 @@ def run_job(
     started = time.monotonic()
     if timeline:
         check_timeline(timeline)
-    stages = {name: options.pop(name) for name in ("score_stage",) if name in options}
+    score_stage = options.pop("score_stage", None)
     with explained():
         plan = make_plan(
             command,
@@ -44,17 +47,18 @@ def run_job(
             revision,
             options,
         )
-        with claim(plan.output, plan.identity(), overwrite) as folder:
-            if folder.finished:
+        upgrade = functools.partial(format_1.upgrade, plan)
+        with claim(plan.output, plan.identity(), overwrite, upgrade) as claimed:
+            folder = claimed.folder
+            if claimed.is_done:
                 log.warning("Nothing to do: %s holds this job's finished output.", folder.root)
                 folder.work.remove()
                 return folder.report
-            from raytok.jobs.passes import run_passes  # it loads Ray
-
+            job = Job(plan, claimed, address, score_stage)
             with quiet_ray():
-                report, spans = run_passes(plan, folder, address, stages)
+                report = job.run()
             report["seconds"] = time.monotonic() - started
             folder.finish(report)
     if timeline:
-        draw_timeline(spans, timeline)
+        draw_timeline(job.spans, timeline)
     return report

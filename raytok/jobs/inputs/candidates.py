@@ -1,4 +1,4 @@
-"""Rows of a query with a list of candidates, made into a row for each pair."""
+"""Rows of a query with lists of candidates, made into a row for each pair."""
 
 from collections.abc import Iterator
 
@@ -8,53 +8,101 @@ import pyarrow.compute as pc
 
 from raytok.distributed.blocks import refuse_overwrite
 from raytok.errors import InputError
+from raytok.jobs.arrays import is_list, list_lengths, make_lists
+from raytok.jobs.columns import CANDIDATE, INPUT_ROW
 from raytok.jobs.inputs.names import Role
+from raytok.tokenizing.columns import is_text_type
 from raytok.tokenizing.pairs import fill_budget, spans
 
-INPUT_ROW, CANDIDATE = "raytok_input_row", "raytok_candidate"
-TEXT_FIELD = Role(("document", "text"))
-ID_FIELD = Role(("doc_id", "id", "_id"), required=False)
+TEXT_FIELD = Role(
+    ("document", "text", "contents", "passage_text", "doc.contents", "doc.text"),
+    "--document-column LIST.FIELD",
+)
+ID_FIELD = Role(("doc_id", "id", "_id", "docid", "pid"), required=False)
 PAIRS_AT_ONCE = 16_384  # each repeats its row's other columns
 
 
-def is_list(kind: pa.DataType) -> bool:
-    return (
-        pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
-    )
+def open_objects(objects: pa.Array, roles: list[Role], prefix: str = "") -> dict[str, pa.Array]:
+    """A struct's fields by their dotted paths. Inner structs open only if a role leads there."""
+    fields: dict[str, pa.Array] = {}
+    for name, values in zip(objects.type.names, objects.flatten(), strict=True):
+        if pa.types.is_struct(values.type) and any(role.reaches(prefix + name) for role in roles):
+            fields |= open_objects(values, roles, f"{prefix}{name}.")
+        else:
+            fields[prefix + name] = values
+    return fields
 
 
-def explode(table: pa.Table, documents: str, ids: str | None, first_row: int) -> Iterator[pa.Table]:
+def zip_lists(lists: dict[str, pa.Array], name: str) -> pa.Array:
+    """Lists side by side, as datasets stores a list of objects, back to that."""
+    lengths = {field: list_lengths(values) for field, values in lists.items()}
+    counts = np.max(list(lengths.values()), axis=0)
+    items = []
+    for field, values in lists.items():
+        missing = values.is_null().to_numpy(zero_copy_only=False)
+        if ((lengths[field] != counts) & ~missing).any():
+            raise InputError(f"the lists in the column {name!r} differ in length within a row")
+        starts = np.cumsum(lengths[field]) - lengths[field]
+        items.append(
+            values.flatten().take(pa.array(spans(starts, counts), mask=np.repeat(missing, counts)))
+        )
+    return make_lists(pa.StructArray.from_arrays(items, list(lists)), counts, None)
+
+
+def candidate_counts(column: pa.ChunkedArray) -> np.ndarray:
+    return list_lengths(column) if is_list(column.type) else np.ones(len(column), np.int32)
+
+
+def join_candidates(table: pa.Table, columns: list[tuple[str, Role]]) -> pa.Array:
+    """Each row's texts from several columns, in one list. The role finds a text in an object."""
+    texts, owners = [], []
+    for name, text_field in columns:
+        values = table[name].combine_chunks()
+        values = values.flatten() if is_list(values.type) else values
+        if pa.types.is_struct(values.type):
+            fields = open_objects(values, [text_field])
+            values = fields[text_field.require(list(fields), f"an object in {name!r}") or ""]
+        if not is_text_type(values.type):
+            raise InputError(f"the column {name!r} is {table[name].type}; it must hold text")
+        texts.append(values.cast(pa.large_string()))
+        owners.append(np.repeat(np.arange(len(table)), candidate_counts(table[name])))
+    rows = np.concatenate(owners)
+    items = pa.concat_arrays(texts).take(np.argsort(rows, kind="stable"))
+    return make_lists(items, np.bincount(rows, minlength=len(table)), None)
+
+
+def explode(
+    table: pa.Table, documents: str, ids: str | None, fields: list[Role], first_row: int
+) -> Iterator[pa.Table]:
     """Yield at least one table. A row without candidates stays, with a null document.
 
-    The candidates are texts, with their ids in a list beside them, or objects.
+    The candidates are texts, with their ids in a list beside them; or objects, in which `fields`
+    find the text and the id.
     """
-    counts = pc.list_value_length(table[documents]).fill_null(0).to_numpy()
+    counts = list_lengths(table[documents])
     for run in list(fill_budget(counts + 1, PAIRS_AT_ONCE, False)) or [slice(0, 0)]:
-        yield _explode(table[run], documents, ids, counts[run], first_row + run.start)
+        yield _explode(table[run], documents, ids, fields, first_row + run.start)
 
 
 def _explode(
-    table: pa.Table, documents: str, ids: str | None, counts: np.ndarray, first_row: int
+    table: pa.Table, documents: str, ids: str | None, fields: list[Role], first_row: int
 ) -> pa.Table:
-    lists = {"document": documents}
+    lists, counts = {"document": documents}, list_lengths(table[documents])
     if ids and is_list(table[ids].type):
         lists["doc_id"] = ids
-        id_counts = pc.list_value_length(table[ids]).fill_null(0).to_numpy()
-        for row in np.flatnonzero(id_counts != counts):
-            raise InputError(
-                f"row {first_row + row} has {counts[row]} {documents!r} "
-                f"but {id_counts[row]} {ids!r}"
-            )
+        id_counts = list_lengths(table[ids])
+        if (id_counts != counts).any():
+            row = (id_counts != counts).argmax()
+            raise InputError(f"a row has {counts[row]} {documents!r} but {id_counts[row]} {ids!r}")
     kept = np.maximum(counts, 1)
     owners, absent = np.repeat(np.arange(len(table)), kept), np.repeat(counts == 0, kept)
     places = pa.array(spans(np.cumsum(counts) - counts, kept), mask=absent)
     added = {name: pc.list_flatten(table[source]).take(places) for name, source in lists.items()}
     if pa.types.is_struct(added["document"].type):
-        objects = added.pop("document")
-        names = [field.name for field in objects.type]
-        text = TEXT_FIELD.require(names, f"an object in {documents!r}")
-        renamed = {text: "document", None if added else ID_FIELD.find(names): "doc_id"}
-        added |= {renamed.get(n, n): v for n, v in zip(names, objects.flatten(), strict=True)}
+        opened = open_objects(added.pop("document").combine_chunks(), fields)
+        text, id = (role.require(list(opened), f"an object in {documents!r}") for role in fields)
+        renamed = {text: "document", None if added else id: "doc_id"}
+        added |= {renamed.get(name, name): values for name, values in opened.items()}
     added[INPUT_ROW] = pa.array(owners + first_row)
     added[CANDIDATE] = pa.array(spans(np.zeros_like(kept), kept), pa.int32(), mask=absent)
     rest = table.drop_columns(list(lists.values()))

@@ -1,24 +1,25 @@
 """Finds the files behind a path, folder, glob or URI, and opens them."""
 
+import codecs
 import contextlib
 import glob
 import io
 import logging
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 from urllib.parse import unquote
 
 import pyarrow as pa
-import pyarrow.parquet as pq
+from fsspec.utils import glob_translate
 from pyarrow import fs
 
-from raytok.errors import InputError
+from raytok.errors import InputError, JobError
 from raytok.jobs.folder import could_be_result, refuse_unfinished
 from raytok.jobs.location import Location
+from raytok.jobs.retries import is_passing
 
 log = logging.getLogger("raytok")
 
@@ -33,37 +34,85 @@ FORMATS = {
     ".tab": "tsv",
 }
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
+NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+# Tables whose folders also hold deleted and overwritten rows, by an entry that gives them away.
+TABLE_LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi"}
+ICEBERG_LOG = re.compile(r"\.metadata\.json(\.gz)?$")
 
 
 @dataclass(frozen=True)
 class InputFile:
     location: Location
     format: str
-    stamp: tuple[int | None, int | None] = (None, None)  # size, and time of the last change
-    partitions: dict[str, str] = field(default_factory=dict)  # from folders named key=value
+    size: int | None
+    changed: int | None  # when, in nanoseconds
+    partitions: dict[str, str | None] = field(default_factory=dict)  # from folders named key=value
 
     def __str__(self) -> str:
         return str(self.location)
 
-    @contextlib.contextmanager
-    def text(self, encoding: str) -> Iterator[io.TextIOWrapper]:
-        """Bytes that are invalid in the encoding become surrogates, and so mark their row alone."""
-        filesystem, path = self.location.filesystem, self.location.path
-        compression = COMPRESSIONS.get(PurePosixPath(str(self)).suffix.lower())
-        with self._reading(), filesystem.open_input_stream(path, compression) as stream:
-            yield io.TextIOWrapper(stream, encoding, "surrogateescape", newline="")
+    @property
+    def compression(self) -> str | None:
+        return COMPRESSIONS.get(PurePosixPath(str(self)).suffix.lower())
+
+    def can_seek(self, encoding: str) -> bool:
+        """Whether `utf8` can start in the middle."""
+        is_http = "://" in self.location.path
+        return _is_utf8(encoding) and not self.compression and not is_http
 
     @contextlib.contextmanager
-    def parquet(self) -> Iterator[pq.ParquetFile]:
+    def utf8(self, encoding: str, start: int = 0) -> Iterator[Callable[[int], bytes]]:
+        """Give a function that reads the text as UTF-8, and less than asked only at its end.
+
+        Bytes that are invalid in the encoding stay invalid, and so mark their row alone.
+        """
+        with contextlib.ExitStack() as stack:
+            if start and self.can_seek(encoding):
+                file = stack.enter_context(self.seekable())
+                file.seek(start)
+                yield file.read
+                return
+            stack.enter_context(self._reading())
+            filesystem, path = self.location.filesystem, self.location.path
+            stream = stack.enter_context(filesystem.open_input_stream(path, self.compression))
+            read = stream.read
+            if not _is_utf8(encoding):
+                text = io.TextIOWrapper(stream, encoding, "surrogateescape", newline="")
+                read = lambda size: text.read(size).encode(errors="surrogatepass")  # noqa: E731
+            while start > 0 and (skipped := read(max(1, start // 4))):  # never past `start`
+                start -= len(skipped)
+            yield read
+
+    @contextlib.contextmanager
+    def seekable(self) -> Iterator[pa.NativeFile]:
         with self._reading(), self.location.filesystem.open_input_file(self.location.path) as file:
-            yield pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+            yield file
+
+    def check_unchanged(self) -> None:
+        info = self.location.info()
+        if not info.is_file:
+            raise JobError(f"a worker does not see the input {self}: put it on shared storage")
+        if self.size not in (None, info.size):
+            raise JobError(f"the input {self} changed while the job ran")
+
+    def with_partitions(self, table: pa.Table) -> pa.Table:
+        for name, value in self.partitions.items():
+            if name not in table.column_names:
+                table = table.append_column(name, pa.repeat(pa.scalar(value, "string"), len(table)))
+        return table
 
     @contextlib.contextmanager
     def _reading(self) -> Iterator[None]:
         try:
             yield
         except (pa.ArrowInvalid, OSError, UnicodeError) as error:
+            if is_passing(error):
+                raise
             raise InputError(f"{self} cannot be read as {self.format}: {error}") from error
+
+
+def _is_utf8(encoding: str) -> bool:
+    return codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
 
 
 def find_files(pattern: str, format: str | None, output: Location) -> list[InputFile]:
@@ -76,30 +125,32 @@ def find_files(pattern: str, format: str | None, output: Location) -> list[Input
         format = format or _format(str(root))
         if not format:
             raise InputError(f"{pattern}: its ending names no format; pass --input-format")
-        return [InputFile(root, format, (info.size, info.mtime_ns))]
+        return [InputFile(root, format, info.size, info.mtime_ns)]
     if info.type == fs.FileType.NotFound:
         if not glob.has_magic(root.path):
             raise InputError(f"{pattern} does not exist")
         top = posixpath.dirname(re.split(r"[*?[]", root.path)[0])
-        root, wanted = Location(root.filesystem, top), root.path[len(top) :].strip("/").split("/")
+        root, wanted = Location(root.filesystem, top), root.path[len(top) :].strip("/")
+    # A folder that matches brings all that it holds.
+    patterns = [re.compile(glob_translate(wanted + end)) for end in ("", "/**")] if wanted else []
     files, ignored = [], []
-    for info in root.entries(recursive=not wanted or len(wanted) > 1 or wanted == ["**"]):
-        parts = PurePosixPath(info.path).relative_to(root.path).parts
+    for info in root.entries(recursive=not wanted or "/" in wanted or wanted == "**"):
+        relative = PurePosixPath(info.path).relative_to(root.path)
         if (
             not info.is_file
-            or any(part.startswith((".", "_")) for part in parts)
+            or _is_hidden(relative)
             or info.path.startswith(output.path + "/")
-            or (wanted and not _matches(parts, wanted))
+            or (patterns and not any(pattern.match(str(relative)) for pattern in patterns))
         ):
             continue
         if not (found := format or _format(info.path)):
             ignored.append(info.base_name)
             continue
-        partitions = dict(unquote(part).split("=", 1) for part in parts[:-1] if "=" in part)
         location = Location(root.filesystem, info.path)
-        files.append(InputFile(location, found, (info.size, info.mtime_ns), partitions))
+        files.append(InputFile(location, found, info.size, info.mtime_ns, _partitions(relative)))
     for folder in {root.path, *(posixpath.dirname(file.location.path) for file in files)}:
         refuse_unfinished(Location(root.filesystem, folder))
+    _refuse_logged_tables(root, files)
     if not files:
         hint = f"; {ignored[0]} needs --input-format" if ignored else ""
         raise InputError(f"{pattern} holds no Parquet, JSON Lines, CSV or TSV file{hint}")
@@ -115,9 +166,31 @@ def _format(path: str) -> str | None:
     return FORMATS.get((name.with_suffix("") if name.suffix in COMPRESSIONS else name).suffix)
 
 
-def _matches(parts: tuple[str, ...], patterns: list[str]) -> bool:
-    if not patterns or not parts:
-        return not patterns  # a folder that matches brings all that it holds
-    if patterns[0] == "**":
-        return _matches(parts, patterns[1:]) or _matches(parts[1:], patterns)
-    return fnmatchcase(parts[0], patterns[0]) and _matches(parts[1:], patterns[1:])
+def _is_hidden(path: PurePosixPath) -> bool:
+    folders = (name for name in path.parts[:-1] if "=" not in name)  # a key may start with _
+    return any(name.startswith((".", "_")) for name in (*folders, path.name))
+
+
+def _partitions(path: PurePosixPath) -> dict[str, str | None]:
+    pairs = (name.split("=", 1) for name in path.parts[:-1] if "=" in name)
+    return {unquote(k): None if value == NULL_PARTITION else unquote(value) for k, value in pairs}
+
+
+def _refuse_logged_tables(root: Location, files: list[InputFile]) -> None:
+    """Look for a table's log in each folder above a file, other than a partition's."""
+    paths = {PurePosixPath(file.location.path).parent for file in files} | {
+        PurePosixPath(root.path)
+    }
+    for path in {above for inner in paths for above in (inner, *inner.parents)}:
+        if "=" in path.name or not path.name:
+            continue
+        folder, kinds = Location(root.filesystem, str(path)), []
+        with contextlib.suppress(OSError):  # a policy may hide what lies above the input
+            kinds += [kind for name, kind in TABLE_LOGS.items() if (folder / name).exists()]
+            if any(map(ICEBERG_LOG.search, (folder / "metadata").names())):
+                kinds.append("Iceberg")
+        if kinds:
+            raise InputError(
+                f"{folder} is a table in the {kinds[0]} format, whose files also hold deleted "
+                "rows: export its live rows to plain Parquet first"
+            )

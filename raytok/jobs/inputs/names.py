@@ -1,5 +1,7 @@
 """Finds the columns that play a role, however their names are capitalized or spaced."""
 
+import dataclasses
+import functools
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -12,9 +14,23 @@ class Role:
     names: tuple[str, ...]  # in order of preference
     flag: str | None = None  # the option that names another column
     required: bool = True
+    is_id: bool = False
+    given: bool = False  # by the user
 
     def named(self, name: str | None) -> "Role":
-        return Role((name,), self.flag) if name else self
+        if not name:
+            return self
+        return dataclasses.replace(self, names=(name,), required=True, given=True)
+
+    def reaches(self, column: str) -> bool:
+        """Whether one of the names is this column's, or a dotted path into it."""
+        return any(f"{fold(name)}.".startswith(f"{fold(column)}.") for name in self.names)
+
+    def path_inside(self, column: str) -> str | None:
+        """What follows the column's name in the dotted path that the user gave."""
+        if self.given and fold(self.names[0]).startswith(f"{fold(column)}."):
+            return self.names[0].split(".", column.count(".") + 1)[-1]
+        return None
 
     def find(self, columns: Sequence[str]) -> str | None:
         for name in self.names:
@@ -38,6 +54,7 @@ class Role:
         return f". Name it with {self.flag}" if self.flag else ""
 
 
+@functools.lru_cache(4096)
 def fold(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 

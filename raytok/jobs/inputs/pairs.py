@@ -1,9 +1,7 @@
-"""A job's input, whatever its shape, as tables with one pair (or one text) a row."""
+"""Makes one pair (or one text) a row of a table, whatever its shape."""
 
-import contextlib
-import functools
-import json
-from collections.abc import Callable, Generator, Iterator
+import dataclasses
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,139 +9,179 @@ import pyarrow as pa
 
 from raytok.distributed.top_k import QUERY_ID_COLUMNS
 from raytok.errors import InputError
-from raytok.jobs.inputs.candidates import INPUT_ROW, explode, is_list
-from raytok.jobs.inputs.files import InputFile, find_files
-from raytok.jobs.inputs.first_stage import join_run
+from raytok.jobs.arrays import is_list
+from raytok.jobs.columns import INPUT_ROW, Columns
+from raytok.jobs.inputs import candidates
 from raytok.jobs.inputs.names import Role
-from raytok.jobs.inputs.tables import read_tables
 from raytok.jobs.job_options import InputOptions
-from raytok.jobs.location import Location
-from raytok.tokenizing.columns import is_text_type
 
-TOKENS_KEY = b"raytok.tokens"  # in the schema of what `tokenize` wrote: how the ids were made
-QUERY = Role(("query",), "--query-column")
-DOCUMENT = Role(("document", "documents", "candidates"), "--document-column")
+QUERY = Role(("query", "query.text"), "--query-column")
+DOCUMENT = Role(
+    ("document", "documents", "candidates", "passages", "document.text"), "--document-column"
+)
 TEXT = Role(("text",), "--text-column")
-QUERY_ID = Role(QUERY_ID_COLUMNS, "--query-id-column", required=False)
+QUERY_ID = Role(
+    (*QUERY_ID_COLUMNS, "query.query_id", "query.qid", "query.id"),
+    "--query-id-column",
+    required=False,
+    is_id=True,
+)
 DOCUMENT_ID = Role(
-    ("doc_id", "document_id", "docid", "pid", "corpus_id", "doc_ids", "document_ids"),
+    (
+        "doc_id",
+        "document_id",
+        "docid",
+        "pid",
+        "corpus_id",
+        "doc_ids",
+        "document_ids",
+        "document.id",
+    ),
     "--document-id-column",
     required=False,
+    is_id=True,
 )
+UNPLAYED = Role((), required=False)
 
 
 @dataclass(frozen=True)
-class Columns:
-    text: str | None  # the query, or the only text
-    pair: str | None
-    query_id: str | None
-    document_id: str | None
+class PairShape:
+    """Which columns hold the pairs. `fitted` adds what the first file says about the others."""
+
+    text: Role
+    documents: tuple[Role, ...]
+    query_id: Role
+    document_id: Role
+    spellings: tuple[str | None, ...] = ()  # of each role's column in the first file
+    lists: tuple[bool, ...] = ()  # whether each document column holds lists there
+
+    @classmethod
+    def of(cls, options: InputOptions, tokens: dict[str, Any] | None) -> "PairShape":
+        """`tokens` is what `tokenize` recorded, if it wrote the input."""
+        query_id = QUERY_ID.named(options.query_id_column)
+        document_id = DOCUMENT_ID.named(options.document_id_column)
+        if tokens:  # its texts may have been dropped
+            text, pair = (Role((n,) if n else (), required=False) for n in tokens["columns"][:2])
+            query_id = QUERY_ID.named(options.query_id_column or tokens["columns"][2])
+            document_id = DOCUMENT_ID.named(options.document_id_column or tokens["columns"][3])
+            return cls(text, (pair,), query_id, document_id)
+        if options.text_column:
+            return cls(TEXT.named(options.text_column), (UNPLAYED,), query_id, document_id)
+        documents = tuple(map(DOCUMENT.named, options.document_columns)) or (DOCUMENT,)
+        return cls(QUERY.named(options.query_column), documents, query_id, document_id)
 
     @property
-    def texts(self) -> list[str]:
-        return [name for name in (self.text, self.pair) if name]
+    def roles(self) -> list[Role]:
+        return [self.text, *self.documents, self.query_id, self.document_id]
 
+    @property
+    def explodes(self) -> bool:
+        return any(self.lists) or len(self.documents) > 1
 
-@dataclass(frozen=True)
-class Pairs:
-    files: list[InputFile]
-    tables: Callable[[], Iterator[pa.Table]]
-    direct: bool  # whether the files are Parquet pairs already, and need no staging
-    names: list[str]  # of the first table's columns
-    columns: Columns
-    tokens: dict[str, Any] | None  # what `tokenize` recorded, if it wrote the files
+    def fitted(self, first: pa.Table, source: object) -> "PairShape":
+        self.require(first, source)
+        table, found = self._open(first)
+        lists = tuple(bool(name) and is_list(table[name].type) for name in found[1:-2])
+        return dataclasses.replace(self, spellings=tuple(found), lists=lists)
 
+    def require(self, table: pa.Table, source: object) -> None:
+        if table.num_columns or len(table):  # an empty JSON file names no columns
+            table = self._open_structs(table)
+            for role in self.roles:
+                if not self._find(role, table):
+                    role.require(table.column_names, source)
 
-def open_pairs(path: str | None, options: InputOptions, output: Location) -> Pairs:
-    """Find the files and look at their start, so that a wrong path or column fails at once."""
-    if (path is None) == (options.run is None):
-        raise InputError("name either an input or --queries, --corpus and --run")
-    if path is None:
-        assert options.queries and options.corpus and options.run
-        texts = [
-            find_files(p, options.input_format, output) for p in (options.queries, options.corpus)
+    def columns(self, names: list[str]) -> Columns:
+        """Among the columns of the pairs."""
+        text, document, query_id, document_id = self.roles[0], self.roles[1], *self.roles[-2:]
+        if INPUT_ROW in names:  # lists of candidates have become these columns
+            document = Role(("document", *document.names))
+            query_id = Role((*query_id.names, INPUT_ROW))
+            document_id = Role(("doc_id", *document_id.names))
+        return Columns(*(role.find(names) for role in (text, document, query_id, document_id)))
+
+    def sources(self, wanted: Collection[str], schema: pa.Schema) -> list[str]:
+        """The columns of a file that the `wanted` columns of its pairs come from."""
+        roles = self.roles
+        if not self.explodes:
+            named = zip(roles, self.spellings, strict=True)
+            roles = [role for role, name in named if name is None or name in wanted]
+        return [n for n in schema.names if n in wanted or any(role.reaches(n) for role in roles)]
+
+    def changes_rows(self, schema: pa.Schema) -> bool:
+        nested = (field.name for field in schema if field.type.num_fields)
+        return self.explodes or any(self.documents[0].reaches(name) for name in nested)
+
+    def document_columns(self, table: pa.Table) -> dict[str, pa.ChunkedArray]:
+        table, found = self._open(table)
+        return {name: table[name] for name in found[1:-2] if name}
+
+    def __call__(self, table: pa.Table, first_row: int) -> Iterator[pa.Table]:
+        """Yield at least one table."""
+        table, found = self._open(table)
+        documents, ids = [name for name in found[1:-2] if name], found[-1]
+        fields = [
+            candidates.TEXT_FIELD.named(role.path_inside(name))
+            for role, name in zip(self.documents, documents, strict=False)
         ]
-        run = find_files(options.run, "run", output)
-        joined = functools.partial(join_run, texts[0], texts[1], run, options)
-        columns = Columns("query", "document", "query_id", "doc_id")
-        return Pairs(
-            [*texts[0], *texts[1], *run], joined, False, _first(joined()).names, columns, None
-        )
+        if len(documents) > 1:
+            joined = candidates.join_candidates(table, list(zip(documents, fields, strict=True)))
+            table = table.select([found[0]]).append_column("document", joined)
+            yield from candidates.explode(table, "document", None, [], first_row)
+        elif documents and is_list(table[documents[0]].type):
+            id_field = candidates.ID_FIELD.named(self.document_id.path_inside(documents[0]))
+            ids = None if ids == documents[0] else ids
+            yield from candidates.explode(table, documents[0], ids, [*fields, id_field], first_row)
+        else:
+            yield table
 
-    files = find_files(path, options.input_format, output)
-    schemas = [_first(read_tables(f, (), options)) for f in files if f.format == "parquet"]
-    records = {(schema.metadata or {}).get(TOKENS_KEY) for schema in schemas}
-    if len(records) > 1 or (any(records) and len(schemas) < len(files)):
-        raise InputError(f"{path} mixes files that were tokenized differently, or not at all")
-    tokens = next((json.loads(record) for record in records if record), None)
-    roles = _roles(options, tokens)
-    direct = len(schemas) == len(files)
-    spellings = set()
-    for file, schema in zip(files, schemas, strict=True) if direct else ():
-        spellings.add(columns := _columns(roles, [*schema.names, *file.partitions], file))
-        direct &= not (columns.pair and is_list(schema.field(columns.pair).type))
-    direct &= len(spellings) == 1
-    tables = functools.partial(_read_pairs, files, roles, options)
-    names = _first(tables()).names
-    found = _columns(_exploded(roles) if INPUT_ROW in names else roles, names, files[0])
-    return Pairs(files, tables, direct, names, found, tokens)
+    def _open(self, table: pa.Table) -> tuple[pa.Table, list[str | None]]:
+        """The table with each role's column spelled as in the first file; and those names."""
+        table = self._open_structs(table)
+        found: list[str | None] = []
+        for place, role in enumerate(self.roles):
+            name = self._find(role, table)
+            spelling = (self.spellings[place] if self.spellings else None) or name
+            if name is None and role.required:  # none of these JSON lines has the key
+                name = spelling = spelling or role.names[0]
+                if name not in table.column_names:
+                    table = table.append_column(name, pa.nulls(len(table), pa.string()))
+            if name and name != spelling:
+                if spelling in table.column_names:
+                    raise InputError(f"the columns {name!r} and {spelling!r} play the same role")
+                table = table.rename_columns({name: spelling})
+            found.append(name and spelling)
+        for name, holds_lists in zip(found[1:], self.lists, strict=False):
+            is_empty = holds_lists and table[name].null_count == len(table)
+            if is_empty and not is_list(table[name].type):
+                lists = pa.nulls(len(table), pa.list_(pa.null()))
+                table = table.set_column(table.column_names.index(name), name, lists)
+        return table, found
 
+    def _find(self, role: Role, table: pa.Table) -> str | None:
+        """The role's column, or the list of objects that its dotted path leads into."""
+        if name := role.find(table.column_names):
+            return name
+        lists = (field.name for field in table.schema if is_list(field.type))
+        return next((name for name in lists if role.path_inside(name)), None)
 
-def check_types(schema: pa.Schema, columns: Columns) -> None:
-    for name in columns.texts:
-        if not is_text_type(schema.field(name).type):
-            raise InputError(f"the column {name!r} is {schema.field(name).type}; it must be text")
+    def _open_structs(self, table: pa.Table) -> pa.Table:
+        for field in table.schema:
+            if pa.types.is_struct(field.type) and any(r.reaches(field.name) for r in self.roles):
+                objects, prefix = table[field.name].combine_chunks(), f"{field.name}."
+                opened = candidates.open_objects(objects, self.roles, prefix)
+                lists = {n.removeprefix(prefix): v for n, v in opened.items() if is_list(v.type)}
+                if self._holds_candidates(field.name, list(opened), list(lists)):
+                    opened = {n: v for n, v in opened.items() if not is_list(v.type)}
+                    opened[field.name] = candidates.zip_lists(lists, field.name)
+                place = table.column_names.index(field.name)
+                table = table.remove_column(place)
+                for name, values in reversed(opened.items()):
+                    table = table.add_column(place, name, values)
+        return table
 
-
-def _first(tables: Iterator[pa.Table]) -> pa.Schema:
-    assert isinstance(tables, Generator)
-    with contextlib.closing(tables):
-        return next(tables).schema
-
-
-def _roles(options: InputOptions, tokens: dict[str, Any] | None) -> list[Role]:
-    """In the order of Columns. A role without names is not played."""
-    ids = [QUERY_ID.named(options.query_id_column), DOCUMENT_ID.named(options.document_id_column)]
-    if tokens:  # its texts may have been dropped
-        texts, recorded = tokens["columns"][:2], tokens["columns"][2:]
-        ids = [r if r.required or not n else r.named(n) for r, n in zip(ids, recorded, strict=True)]
-        return [*(Role((name,) if name else (), required=False) for name in texts), *ids]
-    if options.text_column:
-        return [TEXT.named(options.text_column), Role((), required=False), *ids]
-    return [QUERY.named(options.query_column), DOCUMENT.named(options.document_column), *ids]
-
-
-def _exploded(roles: list[Role]) -> list[Role]:
-    """The roles once lists of candidates have become the columns `document` and `doc_id`."""
-    query, document, query_id, document_id = roles
-    return [
-        query,
-        Role(("document", *document.names), required=document.required),
-        Role((*query_id.names, INPUT_ROW)),
-        Role(("doc_id", *document_id.names), document_id.flag, required=False),
-    ]
-
-
-def _columns(roles: list[Role], names: list[str], source: object) -> Columns:
-    return Columns(*(role.require(names, source) for role in roles))
-
-
-def _read_pairs(
-    files: list[InputFile], roles: list[Role], options: InputOptions
-) -> Iterator[pa.Table]:
-    rows = 0
-    spellings: dict[str, str] = {}
-    for file in files:
-        for table in read_tables(file, roles, options):
-            columns = _columns(roles, table.column_names, file)
-            # Every file's columns are named as in the first that has them.
-            found = ((role, name) for role, name in vars(columns).items() if name)
-            table = table.rename_columns(
-                {name: spellings.setdefault(role, name) for role, name in found}
-            )
-            columns = _columns(roles, table.column_names, file)
-            if columns.pair and is_list(table[columns.pair].type):
-                yield from explode(table, columns.pair, columns.document_id, rows)
-            elif len(table) or not rows:
-                yield table
-            rows += len(table)
+    def _holds_candidates(self, struct: str, paths: list[str], lists: list[str]) -> bool:
+        """Whether a document's role leads to the struct's lists, not to a single text in it."""
+        roles = [role for role in self.documents if role.reaches(struct)]
+        single = [path for path in paths if path.removeprefix(f"{struct}.") not in lists]
+        return bool(lists) and any(not role.find(single) for role in roles)

@@ -1,41 +1,40 @@
-"""Python records to Arrow tables, a bounded number at a time."""
+"""Parsed JSON objects to Arrow tables, with no value changed on the way."""
 
+import enum
 import json
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from raytok.errors import InputError
+from raytok.jobs.arrays import make_lists
+from raytok.jobs.inputs.names import Role, fold
+from raytok.jobs.inputs.schemas import JSON, MOST_FIELDS, check_width
 
-TABLE_ROWS, TABLE_CHARACTERS = 65_536, 8 << 20
-CANDIDATE_TEXT = ("document", "text", "id", "_id", "doc_id")
-
-T = TypeVar("T")
+INNER_TEXTS = ("document", "text", "contents", "passage_text")
+INNER_IDS = ("id", "_id", "doc_id", "docid", "pid", "qid", "query_id")
 
 
-class Decimal(float):
+class Spelled(float):
     """A JSON number that remembers its spelling, for where it turns out to be text."""
 
     spelling: str
 
-    def __new__(cls, spelling: str) -> "Decimal":
+    def __new__(cls, spelling: str) -> "Spelled":
         number = super().__new__(cls, spelling)
         number.spelling = spelling
         return number
 
 
-def in_groups(sized: Iterable[tuple[T, int]]) -> Iterator[list[T]]:
-    """Group (record, size) pairs. The last group may be empty."""
-    group, total = [], 0
-    for record, size in sized:
-        group.append(record)
-        total += size
-        if len(group) == TABLE_ROWS or total > TABLE_CHARACTERS:
-            yield group
-            group, total = [], 0
-    yield group
+class Use(enum.Enum):
+    CARRIED = enum.auto()
+    INSIDE = enum.auto()  # carried, in an object that also holds a text or an id
+    TEXT = enum.auto()
+    ID = enum.auto()
 
 
 def text_array(values: Sequence[str | None]) -> pa.Array:
@@ -47,35 +46,85 @@ def text_array(values: Sequence[str | None]) -> pa.Array:
         return pa.array(raw, pa.binary()).view(pa.string())
 
 
-def json_array(values: list[Any], name: str, is_text: bool) -> pa.Array:
+@dataclass(frozen=True)
+class Converter:
     """Values of one kind keep it; mixed ones become text, as do numbers where text is meant."""
-    kinds = {type(value) for value in values} - {type(None)}
-    nulls = pa.array([value is None for value in values], pa.bool_())
-    if kinds == {str}:
-        return text_array(values)
-    if kinds == {list}:
-        offsets = np.cumsum([0, *(len(value or ()) for value in values)], dtype=np.int32)
-        items = json_array([item for value in values for item in value or ()], name, is_text)
-        return pa.ListArray.from_arrays(offsets, items, mask=nulls)
-    if kinds == {dict} and any(values):
-        fields = json_columns([value or {} for value in values], CANDIDATE_TEXT if is_text else ())
-        return pa.StructArray.from_arrays(list(fields.values()), list(fields), mask=nulls)
-    if is_text and kinds & {list, dict}:
-        raise InputError(f"the column {name!r} mixes text, lists or objects")
-    if not kinds or (not is_text and (kinds <= {int, Decimal, float} or kinds == {bool})):
-        try:
-            return pa.array(values)
-        except (OverflowError, pa.ArrowInvalid):
-            pass  # a number that no Arrow type holds exactly
-    return text_array([_spell(value) for value in values])
+
+    roles: Sequence[Role] = ()
+
+    def table(self, records: list[dict[str, Any]]) -> pa.Table:
+        names = _keys(records)
+        check_width(names)
+        columns = {
+            _valid(name): self._array([r.get(name) for r in records], name, self._use(name))
+            for name in names
+        }
+        return pa.table(columns) if columns else pa.table({"": pa.nulls(len(records))}).select([])
+
+    def _use(self, name: str) -> Use:
+        roles = [role for role in self.roles if role.reaches(name)]
+        if not roles:
+            return Use.CARRIED
+        return Use.ID if all(role.is_id for role in roles) else Use.TEXT
+
+    def _inner_use(self, name: str) -> Use:
+        for role in self.roles:
+            if any(fold(path).endswith(f".{fold(name)}") for path in role.names):
+                return Use.ID if role.is_id else Use.TEXT
+        if name in INNER_IDS:
+            return Use.ID
+        return Use.TEXT if name in INNER_TEXTS else Use.INSIDE
+
+    def _array(self, values: list[Any], name: str, use: Use) -> pa.Array:
+        is_text = use in (Use.TEXT, Use.ID)
+        kinds = set(map(type, values)) - {type(None)}
+        if float in kinds and (is_text or not kinds <= {int, Spelled, float}):
+            values = [None if value != value else value for value in values]  # pandas' NaN
+            kinds = set(map(type, values)) - {type(None)}
+        if kinds == {str}:
+            return text_array(values)
+        nulls = pa.array([value is None for value in values], pa.bool_())
+        if kinds == {list}:
+            items = self._array([item for value in values for item in value or ()], name, use)
+            return make_lists(items, np.array([len(value or ()) for value in values]), nulls)
+        if kinds == {dict}:
+            objects = [value or {} for value in values]
+            if 0 < len(keys := _keys(objects)) <= MOST_FIELDS:
+                uses = (use if use is Use.CARRIED else self._inner_use(key) for key in keys)
+                fields = [
+                    self._array([item.get(key) for item in objects], key, inner)
+                    for key, inner in zip(keys, uses, strict=True)
+                ]
+                return pa.StructArray.from_arrays(fields, list(map(_valid, keys)), mask=nulls)
+        if kinds & {list, dict}:
+            if is_text:
+                raise InputError(f"the column {name!r} mixes text, lists or objects")
+            return pa.array([None if v is None else _valid(_dump(v)) for v in values], JSON)
+        if not kinds or (not is_text and (kinds <= {int, Spelled, float} or kinds == {bool})):
+            try:
+                return pa.array(values)
+            except (OverflowError, pa.ArrowInvalid):
+                pass  # a number that no Arrow type holds exactly
+        return text_array([_spell(value, use) for value in values])
 
 
-def json_columns(records: list[dict[str, Any]], texts: Sequence[str | None]) -> dict[str, pa.Array]:
-    names = dict.fromkeys(name for record in records for name in record)
-    return {n: json_array([record.get(n) for record in records], n, n in texts) for n in names}
+def _keys(objects: list[dict[str, Any]]) -> list[str]:
+    return list(dict.fromkeys(key for item in objects for key in item))
 
 
-def _spell(value: Any) -> str | None:
+def _valid(text: str) -> str:
+    return re.sub("[\ud800-\udfff]", "\ufffd", text)
+
+
+def _dump(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _spell(value: Any, use: Use) -> str | None:
     if value is None or isinstance(value, str):
         return value
-    return value.spelling if isinstance(value, Decimal) else json.dumps(value, ensure_ascii=False)
+    if not isinstance(value, Spelled):
+        return _dump(value)
+    # pandas turns a column of whole numbers into floats as soon as one is missing.
+    is_float_id = use is Use.ID and abs(value) < 2**53
+    return value.spelling.removesuffix(".0") if is_float_id else value.spelling
