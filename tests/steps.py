@@ -54,7 +54,7 @@ def check_other_steps(backend, tokens, width):
             t.to(on.device, on.float_type, copy=True) for t in (values, residual, heads)
         )
         yield from (on.linear(wide, name, gated=True)(x) for name in ("gelu", "silu", "relu"))
-        yield on.linear(wide, "gelu")(x)
+        yield from (on.linear(wide, name)(x) for name in ("gelu", "gelu_tanh"))
         yield from on.normalize(x, layer_norm)
         yield from on.add_norm(square, gain, layer_norm)(x, carried.clone())
         yield from on.add_norm(square, None, rms_norm, keeps_sum=True)(x, carried.float())

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from raytok.tokenizing.tokenizer import Tokenizer
 
 # Put into a control token that a user's text spells, while the template is rendered.
 GUARD = "\U0010ffff"
+UNJOINABLE = "\U0010fffe"  # both are noncharacters
 
 
 class Markup:
@@ -36,8 +38,8 @@ class Markup:
     def encode(self, texts: list[str]) -> list[NDArray[np.int32]]:
         split = [self._split(text) for text in texts]
         stretches = [re.sub(f"(?s)(.){GUARD}", r"\1", s) for parts in split for s in parts[::2]]
-        batch = self._tokenizer.encode_batch(stretches, add_special_tokens=False)
-        encoded = iter(np.split(batch.ids, batch.offsets[1:-1]))
+        follows_token = [place > 0 for parts in split for place in range(0, len(parts), 2)]
+        encoded = self._encode_stretches(stretches, follows_token)
         return [
             np.concatenate(
                 [[self._ids[p]] if i % 2 else next(encoded) for i, p in enumerate(parts)],
@@ -51,6 +53,22 @@ class Markup:
 
     def token_bounds(self, text: str) -> list[int]:
         return list(itertools.chain(*(match.span() for match in self._token.finditer(text))))
+
+    def _encode_stretches(
+        self, stretches: list[str], follows_token: list[bool]
+    ) -> Iterator[NDArray[np.int32]]:
+        """Where the tokenizer marks a text's start, a stretch that follows a token is not one: it
+        gets a lead that no piece can join, whose ids are then dropped."""
+        lead = UNJOINABLE if self._tokenizer.marks_start else ""
+        dropped = len(self._tokenizer.encode(lead, add_special_tokens=False))
+        led = [
+            lead * follows + text for text, follows in zip(stretches, follows_token, strict=True)
+        ]
+        batch = self._tokenizer.encode_batch(led, add_special_tokens=False)
+        bounds = zip(
+            batch.offsets[:-1] + np.multiply(follows_token, dropped), batch.offsets[1:], strict=True
+        )
+        return (batch.ids[start:stop] for start, stop in bounds)
 
     def _split(self, text: str) -> list[str]:
         """Plain stretches, with a control token between each two."""

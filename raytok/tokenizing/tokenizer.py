@@ -99,6 +99,11 @@ class Tokenizer:
         return self._image.header["special"]
 
     @property
+    def marks_start(self) -> bool:
+        """Whether a text's very start gets a "▁" that a stretch after a special token does not."""
+        return self._image.header["marks_start"]
+
+    @property
     def max_length(self) -> int | None:
         """The model's own length limit, if its files state one."""
         return self.files.saved.max_length

@@ -10,7 +10,7 @@ from raytok.inference.backends.base import Attention, Bounds, Operand, Stream
 from raytok.inference.backends.cuda import CudaBackend
 from raytok.inference.layers import Linear, Norm
 
-NORM_VALUES, GATE_VALUES = 2048, 1024  # that one program takes
+NORM_VALUES, ACTIVATED_VALUES = 2048, 1024  # that one program takes
 # For heads up to each size: queries and keys in a block, warps, and blocks loaded ahead.
 ATTENTION_TILES = {
     32: (64, 64, 4, 3),
@@ -24,11 +24,12 @@ class FusedBackend(CudaBackend):
     def linear(
         self, layer: Linear, activation: str | None = None, gated: bool = False
     ) -> Callable[[Operand], Operand]:
-        if gated or layer.bias is None or activation not in ("gelu", "gelu_tanh"):
+        # cuBLAS can apply GELU as it writes the product, but in the tanh form. On real rerankers
+        # that moves a logit three to four times as far as float16 does, and less than bfloat16.
+        in_cublas = activation == "gelu_tanh" or (activation, self.dtype) == ("gelu", "bfloat16")
+        if gated or layer.bias is None or not in_cublas:
             return super().linear(layer, activation, gated)
         weight, bias = self._weights(layer)
-        # cuBLAS applies GELU as it writes the product, in the tanh form. docs/speed-gpu.md has what
-        # that does to a score.
         return lambda values: torch._addmm_activation(bias, values, weight.T, use_gelu=True)
 
     def normalize(self, states: torch.Tensor, norm: Norm, keeps_sum: bool = False) -> Stream:
@@ -102,12 +103,12 @@ class FusedBackend(CudaBackend):
         return out
 
     def _activate(self, values: torch.Tensor, activation: str, gated: bool) -> torch.Tensor:
-        if not gated or activation not in ("gelu", "silu"):
+        if activation not in ("gelu", "silu"):
             return super()._activate(values, activation, gated)
-        tokens, width = len(values), values.shape[1] // 2
-        out = values.new_empty((tokens, width))
-        kernels.gate[tokens, cdiv(width, GATE_VALUES)](
-            values, out, width=width, block=GATE_VALUES, silu=activation == "silu"
+        tokens, width = len(values), values.shape[1] // (1 + gated)
+        out = values.new_empty((tokens, width)) if gated else values
+        kernels.activate[tokens, cdiv(width, ACTIVATED_VALUES)](
+            values, out, width=width, block=ACTIVATED_VALUES, silu=activation == "silu", gated=gated
         )
         return out
 

@@ -45,16 +45,30 @@ def add_norm(
 
 
 @triton.jit
-def gate(
-    values: tl.tensor, out: tl.tensor, width: tl.constexpr, block: tl.constexpr, silu: tl.constexpr
+def gelu(x: tl.tensor) -> tl.tensor:
+    """A fit within 3e-5 of the exact function, at a third of the cost of erf."""
+    square = tl.minimum(x * x, 36.0)
+    return x * tl.sigmoid(x * (1.5950158 + square * (0.0740113 - square * 0.000703)))
+
+
+@triton.jit
+def activate(
+    values: tl.tensor,
+    out: tl.tensor,
+    width: tl.constexpr,
+    block: tl.constexpr,
+    silu: tl.constexpr,
+    gated: tl.constexpr,
 ) -> None:
-    """SiLU or GELU of a token's first `width` values, times the rest."""
+    """SiLU or GELU of a token's first `width` values; if `gated`, times the rest."""
     token = tl.program_id(0).to(tl.int64)
     columns = tl.program_id(1) * block + tl.arange(0, block)
-    source, real = values + token * 2 * width + columns, columns < width
+    source, real = values + token * (2 * width if gated else width) + columns, columns < width
     x = tl.load(source, real).to(tl.float32)
-    share = tl.sigmoid(x) if silu else 0.5 + 0.5 * tl.erf(x * 0.7071067811865476)
-    tl.store(out + token * width + columns, x * share * tl.load(source + width, real), real)
+    x = x * tl.sigmoid(x) if silu else gelu(x)
+    if gated:
+        x *= tl.load(source + width, real)
+    tl.store(out + token * width + columns, x, real)
 
 
 @triton.jit

@@ -65,6 +65,10 @@ def _compile(source: bytes, control_tokens: bool, exact_scores: bool, edit: Edit
         "pair": dataclasses.asdict(pair),
         "pad_id": parse_pad_id(root),
         "control_tokens": control_tokens,
+        "marks_start": any(
+            step["prepend_scheme"].value == "first"
+            for step in root["pre_tokenizer"].steps("pretokenizers")
+        ),
         "special": [dataclasses.asdict(t) for t in parse_added_tokens(root) if t.special],
     }
     try:
