@@ -413,6 +413,16 @@ def test_repeated_long_texts_come_in_blocks_near_their_size(tmp_path):
     )
 
 
+@pytest.mark.parametrize("documents", [str, lambda i: [str(i)]])
+def test_one_huge_row_group_is_shared_out(read, documents, tmp_path, monkeypatch):
+    monkeypatch.setattr("raytok.jobs.rows.TASK_BYTES", 100)
+    monkeypatch.setattr(reading, "BLOCK_BYTES", 500)
+    table = pa.table({"query": ["q"] * 301, "document": list(map(documents, range(301)))})
+    pq.write_table(table, tmp_path / "a.parquet")
+    assert [row["document"] for row in read({}, "a.parquet")] == list(map(str, range(301)))
+    assert len(list(tmp_path.glob("out/*.parquet"))) == 4
+
+
 def test_many_small_files_make_few_parts(read, tmp_path):
     assert (
         len(read({f"in/{i}.parquet": pa.Table.from_pylist(CLEAN) for i in range(300)}, "in")) == 600

@@ -113,6 +113,22 @@ def test_an_actor_can_count_its_restarts(ray_here):
     assert (name.endswith("Mortal"), restarts, 0 <= age < 300) == (True, 1, True)
 
 
+def test_an_errors_cause_is_found_behind_rays(ray_here):
+    def fail(*_):
+        raise raytok.InputError("the cause")
+
+    with pytest.raises(raytok.InputError) as raised:
+        ray_here.get(ray_here.remote(fail).remote())
+    assert [ray_internals.is_rays(c) for c in ray_internals.causes_of(raised.value)] == [
+        True,
+        False,
+    ]
+    actor = ray_here.remote(type("Broken", (), {"__init__": fail})).remote()
+    with pytest.raises(ray_here.exceptions.RayActorError) as raised:
+        ray_here.get(actor.__ray_ready__.remote())
+    assert ray_internals.raytok_message(raised.value) == "the cause"
+
+
 def test_a_copy_of_a_dataset_has_its_own_context(ray_here):
     ds = ray_here.data.from_items([1])
     ray_internals.with_own_context(ds).context.target_max_block_size = 7

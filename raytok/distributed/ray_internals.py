@@ -7,6 +7,7 @@ import contextlib
 import itertools
 import logging
 import os
+import re
 import sys
 import time
 from collections.abc import Iterator
@@ -111,6 +112,28 @@ def actor_history(actor_id: str) -> tuple[str, int, float]:
     record = ray._private.state.actors(actor_id)
     age = time.time() - record["StartTime"] / 1000 if record["StartTime"] else 0
     return record["ActorClassName"], record["NumRestarts"], age
+
+
+def is_rays(error: BaseException) -> bool:
+    """Whether Ray raised it. For a task's error, Ray makes a class that is also the task's."""
+    return any(kind.__module__.startswith("ray.") for kind in type(error).__mro__)
+
+
+def causes_of(error: BaseException) -> list[BaseException]:
+    """The error and what led to it, less Ray Data's marker for a fault in a stage."""
+    causes = [error]
+    for _ in range(20):
+        cause = getattr(causes[-1], "cause", None) or causes[-1].__cause__
+        if not isinstance(cause, BaseException):
+            break
+        causes.append(cause)
+    return [c for c in causes if c is error or type(c).__name__ != "UserCodeException"]
+
+
+def raytok_message(error: BaseException) -> str | None:
+    """An error in an actor's constructor arrives only as the text of its traceback."""
+    found = re.findall(r"^raytok\.errors\.\w+: (.*)", str(error), re.MULTILINE)
+    return found[-1] if found else None
 
 
 def with_own_context(ds: Any) -> Any:

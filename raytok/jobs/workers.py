@@ -15,7 +15,7 @@ from raytok.jobs.location import IO_THREADS, Location
 from raytok.jobs.progress import show_progress
 from raytok.jobs.retries import retried
 
-DRIVER_BYTES = 8 << 20  # less work than this is done before a worker could have started
+DRIVER_BYTES = 32 << 20  # less work than this is done before a worker could have started
 LOST_WORKERS = 10  # that one task may outlive
 MOST_IN_FLIGHT = 1024
 

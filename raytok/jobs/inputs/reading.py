@@ -17,7 +17,8 @@ from raytok.jobs.job_options import InputOptions
 BLOCK_BYTES = 16 << 20
 RUN_BLOCK_BYTES = 1 << 20  # each line of a run grows by a document
 
-# As JSON: {"groups": [...]} of Parquet, or {"bytes": [start, stop], "dialect": ...} of text.
+# As JSON: {"groups": [...], "rows": [start, stop]} of Parquet, with the rows counted within those
+# groups; or {"bytes": [start, stop], "dialect": ...} of text.
 Extent = dict[str, Any]
 
 
@@ -87,10 +88,19 @@ class Reading:
         """Where the format allows, only the columns that `wanted` picks are read."""
         if "groups" in extent:
             tables = parquet.read_groups(file, extent["groups"], BLOCK_BYTES, wanted)
-            return map(file.with_partitions, tables)
+            return map(file.with_partitions, _between(tables, *extent["rows"]))
         parse: Parse = functools.partial(jsonl.parse_lines, self.roles)
         if extent["dialect"]:
             parse = delimited.Dialect(**extent["dialect"]).parse
         start, stop = extent["bytes"]
         blocks = parse_blocks(file, self.options.encoding, parse, start, stop, stop - start)
         return (file.with_partitions(table) for _, _, table in blocks)
+
+
+def _between(tables: Iterator[pa.Table], start: int, stop: int) -> Iterator[pa.Table]:
+    for table in tables:
+        if start < len(table):
+            yield table[max(start, 0) : stop]
+        start, stop = start - len(table), stop - len(table)
+        if stop <= 0:
+            return

@@ -104,7 +104,8 @@ def _check_ids(numbering: Numbering, columns: Columns, batch: list[Piece]) -> Re
             pair = columns.pair or "input_ids"
             for table in numbering.read(piece, [*columns.ids, pair]):
                 check_trec_ids(table, columns.query_id)
-                check_trec_ids(table, columns.document_id, table[pair].is_null())
+                is_empty = pc.and_(table[pair].is_null(), table[columns.document_id].is_null())
+                check_trec_ids(table, columns.document_id, is_empty)
     return {"checked": True}
 
 

@@ -6,6 +6,7 @@ compressed file, are copied.
 
 import base64
 import functools
+import itertools
 import json
 from collections.abc import Iterator
 from typing import Any
@@ -25,6 +26,7 @@ from raytok.jobs.rows import FileReader, Numbering, Piece, Rows, Shape, group, r
 from raytok.jobs.workers import Result, Workers
 
 FOOTER_BYTES = 16 << 10  # what reading a Parquet footer counts as
+MOST_CUTS = 4
 COMPRESSION = 4  # a guess
 
 Stretch = tuple[int, InputFile, int, int | None]  # a file's number, the file, and a range of bytes
@@ -102,14 +104,13 @@ def _survey(reader: FileReader, tokens: bytes | None, stretches: list[Stretch]) 
         _check_tokens(file, (empty.schema.metadata or {}).get(TOKENS_KEY), tokens)
         empty = file.with_partitions(empty)
         reader.shape.require(empty, file)
-        filled = [(index, *counts) for index, counts in enumerate(groups) if counts[0]]
-        for run in group(filled, lambda g: g[1:], (rows.TASK_ROWS // 2, rows.TASK_BYTES)):
-            indices, counts, sizes = zip(*run, strict=True)
-            extent, shaped = {"groups": list(indices)}, count(empty) or sum(counts)
+        for extent, size in _parquet_extents(groups):
+            input_rows = extent["rows"][1] - extent["rows"][0]
+            shaped = count(empty) + input_rows
             if reader.shape.changes_rows(empty.schema):
                 pick = functools.partial(reader.shape.sources, ())
                 shaped = sum(map(count, reader.reading.read(file, extent, pick)))
-            add(number, extent, sum(sizes), sum(counts), shaped)
+            add(number, extent, size, input_rows, shaped)
 
     def copies() -> Iterator[tuple[int, pa.Table]]:
         for number, file, start, stop in stretches:
@@ -129,6 +130,16 @@ def _survey(reader: FileReader, tokens: bytes | None, stretches: list[Stretch]) 
     for cell in write_cells(reader.folder, copies()):
         pieces[cell.target]["cell"] = cell
     return {"pieces": pieces} | {key: _encode(schema) for key, schema in schemas.items()}
+
+
+def _parquet_extents(groups: list[tuple[int, int]]) -> Iterator[tuple[Extent, int]]:
+    """Small row groups are joined. A huge one is cut, but each cut decodes all before it."""
+    filled = [(index, count, size) for index, (count, size) in enumerate(groups) if count]
+    for run in group(filled, lambda g: g[1:], (rows.TASK_ROWS // 2, rows.TASK_BYTES)):
+        indices, counts, sizes = zip(*run, strict=True)
+        cuts = max(1, min(sum(sizes) // (2 * rows.TASK_BYTES), MOST_CUTS, sum(counts)))
+        for start, stop in itertools.pairwise(sum(counts) * i // cuts for i in range(cuts + 1)):
+            yield {"groups": list(indices), "rows": [start, stop]}, sum(sizes) // cuts
 
 
 def _check_tokens(file: InputFile, found: bytes | None, first: bytes | None) -> None:
