@@ -69,7 +69,8 @@ def measure(model: Path, pairs: Pairs, dtype: str) -> list[Any]:
     reranker = raytok.Reranker(model, device="cuda", dtype=dtype, activation="none")
     print(reranker, flush=True)
     rate = len(pairs) / best_time(lambda: reranker.predict(pairs), 3)
-    tokens = reranker.scorer.submit(reranker.encode(*zip(*pairs, strict=True)))().tokens
+    queries, documents = zip(*pairs, strict=True)
+    tokens = int(reranker.encode(queries, documents).lengths.sum())
     busy = profile(reranker, pairs)
 
     encoder = CrossEncoder(

@@ -67,7 +67,7 @@ class SleepingDevice:
         def result() -> Any:
             time.sleep(max(0, done - time.time()))
             return SimpleNamespace(
-                scores=np.zeros(len(rows), np.float32), tokens=tokens, padding=0, started=started
+                values=np.zeros(len(rows), np.float32), tokens=tokens, padding=0, started=started
             )
 
         return result

@@ -27,12 +27,14 @@ if TYPE_CHECKING:
     from raytok.distributed.score_stage import ScoreStage
     from raytok.distributed.start import start_ray
     from raytok.distributed.tokenize_stage import TokenizeStage
+    from raytok.inference.embedder import Embedder
     from raytok.inference.reranker import Reranker
     from raytok.jobs.run import run_job
     from raytok.tokenizing.batch import Padded, TokenBatch
     from raytok.tokenizing.tokenizer import Tokenizer
 
 _MODULES = {
+    "Embedder": "inference.embedder",
     "Padded": "tokenizing.batch",
     "Reranker": "inference.reranker",
     "ScoreStage": "distributed.score_stage",
@@ -47,6 +49,7 @@ _MODULES = {
 
 __all__ = [
     "DEFAULT_MODEL",
+    "Embedder",
     "InputError",
     "InputTypeError",
     "InvalidTokenizerError",

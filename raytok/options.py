@@ -12,6 +12,7 @@ from raytok.checks import choice, whole_number
 from raytok.errors import InputError, InputTypeError
 
 DEFAULT_MODEL = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"
+DEFAULT_EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 ACTIVATIONS = ("model", "none", "sigmoid", "softmax")
 DTYPES = ("auto", "float32", "float16", "bfloat16")
 
@@ -71,13 +72,11 @@ class TokenOptions(Options):
 
 
 @dataclass(frozen=True)
-class ScoreOptions(Options):
-    """These decide how ids become scores."""
+class DeviceOptions(Options):
+    """These decide where and how a model runs."""
 
     device: str = option("auto", "auto, cpu or cuda. auto: a GPU, unless this machine has none")
     dtype: str = option("auto", "auto: float16 on a GPU, float32 on a CPU", choices=DTYPES)
-    activation: str = option("model", "none gives raw logits (default: model)", choices=ACTIVATIONS)
-    label: str | int | None = option(None, "the label that is the score, if the model has several")
     token_budget: int | None = option(None, "tokens in one forward pass", least=1)
     trust_remote_code: bool = option(False, "let the model run its own code")
 
@@ -85,6 +84,22 @@ class ScoreOptions(Options):
         super().__post_init__()
         if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", str(self.device)):
             raise InputError(f"device is {self.device!r}, not auto, cpu, cuda or cuda:N")
+
+
+@dataclass(frozen=True)
+class ScoreOptions(DeviceOptions):
+    """These decide how logits become scores."""
+
+    activation: str = option("model", "none gives raw logits (default: model)", choices=ACTIVATIONS)
+    label: str | int | None = option(None, "the label that is the score, if the model has several")
+
+
+@dataclass(frozen=True)
+class EmbedOptions(DeviceOptions):
+    """These change the model's own vectors."""
+
+    truncate_dim: int | None = option(None, "keep each vector's first N values", least=1)
+    normalize: bool = option(False, "give each vector the length 1, if the model does not")
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ from torch.utils._pytree import tree_leaves
 
 import raytok
 from raytok.cli.doctor import diagnose
-from raytok.inference import scorer
+from raytok.inference import runner
 from raytok.inference.backends import cuda
 from raytok.inference.backends.base import Attention, Bounds
 from raytok.inference.batch import Batch
@@ -111,7 +111,7 @@ def test_shapes_dtypes_and_devices_fit_and_nothing_waits(path, dtype, model):
         forward = loader.stock_pass(network)
     rows = TokenPairs.from_batch(fitter.encode(*zip(*PAIRS, strict=True)))
     with backend.running(), AsStrictAsCuda() as mode:
-        logits = forward(Batch.of(rows, fitter.template))
+        logits = forward(Batch.of(rows, fitter, True))
     assert (logits.shape, logits.dtype, logits.is_meta) == ((len(PAIRS), 1), torch.float32, True)
     assert bool(mode.flash_calls) == (dtype == "float16")
 
@@ -153,7 +153,7 @@ def test_attention_without_triton(case, has_flash, monkeypatch):
 def test_scores_through_the_cuda_back_end(model, monkeypatch):
     expected = raytok.Reranker(model, device="cpu").predict(PAIRS)
     monkeypatch.setattr(
-        scorer, "open_backend", lambda *_: on_host(cuda.CudaBackend, "cpu", "float32")
+        runner, "open_backend", lambda *_: on_host(cuda.CudaBackend, "cpu", "float32")
     )
     reranker = raytok.Reranker(model)
     assert reranker.scorer.path == "packed"

@@ -62,7 +62,7 @@ def submit_without_waiting(reranker):
         result = reranker.scorer.submit(rows)
     finally:
         torch.cuda.set_sync_debug_mode("default")
-    return result().scores
+    return result().values
 
 
 @pytest.mark.parametrize("change", [None, without_triton, without_flash])

@@ -13,7 +13,7 @@ from sentence_transformers import CrossEncoder
 from tiny_models import as_pairs, edit_json, make_pairs, save_tiny_model
 
 import raytok
-from raytok.inference import scorer
+from raytok.inference import runner
 from raytok.inference.model import Loader, PackedPassWarning
 from raytok.tokenizing.pairs import fill_budget
 
@@ -113,7 +113,7 @@ def test_a_lack_of_memory_halves_the_budget_for_a_while(tiny_model, tiny_reranke
     close(reranker.predict(MANY), expected)
     assert reranker.scorer.token_budget <= 600
     limit = 10**6
-    monkeypatch.setattr(scorer, "BATCHES_TO_RECOVER", 1)
+    monkeypatch.setattr(runner, "BATCHES_TO_RECOVER", 1)
     close(reranker.predict(MANY), expected)
     assert reranker.scorer.token_budget == 4000
 
@@ -165,7 +165,7 @@ def test_a_long_call_keeps_its_order_and_its_row_numbers(tiny_reranker):
     with pytest.raises(raytok.InputError, match=r"document, row 600: .* surrogate"):
         tiny_reranker.predict([*pairs, ("q", "\ud800")])
     with pytest.raises(raytok.InputError, match=r"row 0: 'ab' is not \(query, document\)"):
-        tiny_reranker.predict(["ab", "cd"])
+        tiny_reranker.predict(["ab", "cd", "ef"])
 
 
 def test_caps_and_max_length(tiny_model):
@@ -208,7 +208,9 @@ def test_a_model_with_several_labels_needs_one_chosen(tmp_path):
         save_tiny_model(tmp_path, "bert", "ms-marco", num_labels=3, id2label=labels), PAIRS
     )
     with pytest.raises(raytok.InputError, match="labels no, maybe, yes: choose"):
-        raytok.Reranker(tmp_path)
+        raytok.Reranker(tmp_path).rank("q", ["d"])
+    with pytest.raises(raytok.InputError, match="labels no, maybe, yes: choose"):
+        raytok.ScoreStage(tmp_path)
     close(raytok.Reranker(tmp_path, label="yes").predict(PAIRS), logits[:, 2])
     shares = torch.tensor(logits).softmax(1)[:, 1]
     close(raytok.Reranker(tmp_path, label=1, activation="softmax").predict(PAIRS), shares)

@@ -70,7 +70,7 @@ class ScoreStage:
         pair_starts = _to_arrow(batch, self._pair_start_column, pa.int32())
         rows = self._read_rows(ids, pair_starts.fill_null(0).to_numpy())
         scored = self.scorer.submit(rows)()
-        added = {self._score_column: pa.array(scored.scores, mask=rows.lengths == 0)}
+        added = {self._score_column: pa.array(scored.values, mask=rows.lengths == 0)}
         if self._traced:
             facts = {"tokens": scored.tokens, "padding": scored.padding}
             added |= trace("score", len(rows), scored.started, **facts, **self.scorer.description)

@@ -12,9 +12,9 @@ PICKLED = ["pytorch_model*.bin*", "[0-9]*/pytorch_model*.bin*"]
 
 def fetch_weights(files: ModelFiles) -> None:
     """Put a hub model's weights into this machine's cache."""
-    folder = download(files.name, files.revision, SAFETENSORS)
+    folder = download(files.name, files.revision, SAFETENSORS, files.hub)
     if not any(folder.glob(SAFETENSORS[0])):
-        download(files.name, files.revision, PICKLED)
+        download(files.name, files.revision, PICKLED, files.hub)
 
 
 def folder_files(files: ModelFiles) -> dict[str, Path]:

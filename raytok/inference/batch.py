@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from raytok.tokenizing.fitting import Fitter
 from raytok.tokenizing.pairs import TokenPairs
-from raytok.tokenizing.template import Template
 
 
 @dataclass(frozen=True)
@@ -18,13 +18,14 @@ class Batch:
     ids: NDArray[np.int32]
     types: NDArray[np.int32] | None
     offsets: NDArray[np.int32]
+    prompt_length: int = 0  # tokens at each row's start, up to the prompt's end
 
     @classmethod
-    def of(cls, pairs: TokenPairs, template: Template | None) -> "Batch":
-        """With a template, the batch has type ids."""
-        types = template.type_ids(pairs.lengths, pairs.pair_starts) if template else None
-        offsets = np.concatenate([[0], np.cumsum(pairs.lengths)], dtype=np.int32)
-        return cls(pairs.flat_ids().astype(np.int32, copy=False), types, offsets)
+    def of(cls, rows: TokenPairs, fitter: Fitter, with_types: bool) -> "Batch":
+        types = fitter.template.type_ids(rows.lengths, rows.pair_starts) if with_types else None
+        offsets = np.concatenate([[0], np.cumsum(rows.lengths)], dtype=np.int32)
+        ids = rows.flat_ids().astype(np.int32, copy=False)
+        return cls(ids, types, offsets, fitter.prompt_length)
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -41,4 +42,9 @@ class Batch:
         """Each row as a batch of its own."""
         for start, stop in itertools.pairwise(self.offsets.tolist()):
             types = None if self.types is None else self.types[start:stop]
-            yield Batch(self.ids[start:stop], types, np.array([0, stop - start], np.int32))
+            yield Batch(
+                self.ids[start:stop],
+                types,
+                np.array([0, stop - start], np.int32),
+                self.prompt_length,
+            )

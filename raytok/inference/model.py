@@ -103,4 +103,4 @@ class Loader:
 
     @functools.cached_property
     def _modules(self) -> Head:
-        return head_of_modules(self.files, self.fitter.prompt_length, self.trusted, self.backend)
+        return head_of_modules(self.files, self.trusted, self.backend)

@@ -1,6 +1,7 @@
 """Loads a model's weights with transformers."""
 
 import contextlib
+import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
@@ -23,7 +24,10 @@ def load_network(files: ModelFiles, dtype: torch.dtype, remote_code: bool) -> An
     """On the CPU. transformers does the cast: it spares buffers, and layers that need float32."""
     task = files.saved.task or ENCODER
     source = files.name if files.revision else files.tokenizer_path.parent
-    hub = {"revision": files.revision, "trust_remote_code": remote_code}
+    hub = dataclasses.asdict(files.hub) | {
+        "revision": files.revision,
+        "trust_remote_code": remote_code,
+    }
     try:
         with _quiet():
             changes = files.saved.config_changes

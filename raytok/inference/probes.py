@@ -30,7 +30,7 @@ def make_probes(fitter: Fitter, reach: int, takes_types: bool) -> Batch:
         prompt=fitter.prompt,
     )
     queries, documents = zip((PAIRS[0][0], STORY * (length // 30)), *PAIRS, strict=True)
-    tokens = Fitter(fitter.tokenizer, None, options).encode(
-        queries, documents, truncation="longest_first"
-    )
-    return Batch.of(TokenPairs.from_batch(tokens), fitter.template if takes_types else None)
+    sides = (documents, None) if fitter.tokenizer.files.embeds else (queries, documents)
+    tokens = Fitter(fitter.tokenizer, None, options).encode(*sides, truncation="longest_first")
+    rows = TokenPairs.from_batch(tokens)
+    return Batch.of(rows[rows.lengths > 0], fitter, takes_types)

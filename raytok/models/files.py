@@ -3,7 +3,7 @@
 import functools
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -25,11 +25,25 @@ ADAPTER_FILE = "adapter_config.json"
 
 
 @dataclass(frozen=True)
+class Hub:
+    """How to reach the hub, by the names of its client's arguments."""
+
+    token: str | bool | None = field(default=None, repr=False)
+    cache_dir: str | None = None
+    local_files_only: bool = False
+
+
+USUAL_HUB = Hub()
+
+
+@dataclass(frozen=True)
 class ModelFiles:
     name: str  # the hub name, or an absolute path
     revision: str | None  # the commit, for a model from the hub
     tokenizer_path: Path
     settings: dict[str, Any]  # the parsed SETTINGS_FILES that it has, by their relative paths
+    hub: Hub = USUAL_HUB
+    embeds: bool = False  # whether the settings are read for embedding, not for reranking
 
     @property
     def is_one_file(self) -> bool:
@@ -44,29 +58,40 @@ class ModelFiles:
     def saved(self) -> Settings:
         """What the settings files amount to."""
         try:
-            return read_settings(self.settings)
+            return read_settings(self.settings, self.embeds)
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise ModelError(f"{self.name} has malformed settings: {error!r:.200}") from error
 
+    def passes_type_ids(self) -> bool:
+        """Whether the model's tokenizer in transformers gives them."""
+        if self.saved.type_ids is not None:
+            return self.saved.type_ids
+        setup = self.saved.tokenizer
+        return setup.passes_type_ids(
+            (self.tokenizer_path if setup.is_known else self.tokenizer_here()).parent
+        )
+
     def takes_type_ids(self) -> bool:
-        """Whether CrossEncoder passes them to the model, and the model tells them apart."""
-        saved = self.saved
-        if saved.config.get("type_vocab_size", 2) in (None, 0, 1):
-            return False
-        if saved.type_ids is not None:
-            return saved.type_ids
-        if saved.tokenizer.is_known:
-            return saved.tokenizer.passes_type_ids(self.tokenizer_path.parent)
-        return saved.tokenizer.passes_type_ids(self.fetch("*.json").parent)
+        """Whether the model gets them, and tells them apart."""
+        types = self.saved.config.get("type_vocab_size", 2)
+        return types not in (None, 0, 1) and self.passes_type_ids()
+
+    def tokenizer_here(self) -> Path:
+        """tokenizer.json with the settings beside it, also if found on another machine."""
+        if self.tokenizer_path.exists() or not self.revision:
+            return self.tokenizer_path
+        return find_model(self.name, self.revision, self.hub).tokenizer_path
 
     def fetch(self, name: str) -> Path:
         """The path of a further file of the model's. It need not exist."""
         if self.revision:
-            return download(self.name, self.revision, [name]) / name
+            return download(self.name, self.revision, [name], self.hub) / name
         return self.tokenizer_path.parent / name
 
 
-def find_model(model: str | os.PathLike[str], revision: str | None = None) -> ModelFiles:
+def find_model(
+    model: str | os.PathLike[str], revision: str | None = None, hub: Hub = USUAL_HUB
+) -> ModelFiles:
     if not isinstance(model, str | os.PathLike):
         raise InputTypeError(f"the model must be a name or a path, not {model!r:.60}")
     name, path = os.fspath(model), Path(model).expanduser()
@@ -74,7 +99,7 @@ def find_model(model: str | os.PathLike[str], revision: str | None = None) -> Mo
         path = path.absolute()
         name, revision = str(path), None
     else:
-        path = download(name, revision, ["tokenizer.json", ADAPTER_FILE, *SETTINGS_FILES])
+        path = download(name, revision, ["tokenizer.json", ADAPTER_FILE, *SETTINGS_FILES], hub)
         revision = path.name
     tokenizer_path = path / "tokenizer.json" if path.is_dir() else path
     folder = tokenizer_path.parent
@@ -83,7 +108,7 @@ def find_model(model: str | os.PathLike[str], revision: str | None = None) -> Mo
         for pattern in (ADAPTER_FILE, *SETTINGS_FILES)
         for found in sorted(folder.glob(pattern))
     }
-    files = ModelFiles(name, revision, tokenizer_path, settings)
+    files = ModelFiles(name, revision, tokenizer_path, settings, hub)
     if tokenizer_path.is_file():
         return files
     if ADAPTER_FILE in settings:
@@ -95,7 +120,7 @@ def find_model(model: str | os.PathLike[str], revision: str | None = None) -> Mo
     )
 
 
-def download(name: str, revision: str | None, patterns: list[str]) -> Path:
+def download(name: str, revision: str | None, patterns: list[str], hub: Hub = USUAL_HUB) -> Path:
     """Fetch files of a hub model, or find them in its cache; return the commit's folder."""
     import huggingface_hub
     from huggingface_hub.errors import HFValidationError, RevisionNotFoundError
@@ -106,6 +131,7 @@ def download(name: str, revision: str | None, patterns: list[str]) -> Path:
         revision=revision,
         allow_patterns=patterns,
         tqdm_class=_quiet_bar(),
+        **asdict(hub),
     )
     try:
         return Path(snapshot())

@@ -1,9 +1,11 @@
-"""Every saved setting that changes a model's ids or scores, read as CrossEncoder reads it."""
+"""Every saved setting that changes a model's ids or scores, read as its reference reads it:
+CrossEncoder, or for embedding SentenceTransformer."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from raytok.errors import ModelError
 from raytok.models import known_keys
 from raytok.models.known_keys import unknown_keys
 from raytok.models.tokenizer_setup import TokenizerSetup, read_tokenizer_setup
@@ -19,6 +21,16 @@ STRUCTURED_MARKS = ("content[0]", ".type", "'type'", '"type"', "message.content[
 FLAT_MODEL_TYPES = ("apertus", "deepseek_v3", "gpt_oss", "minicpm3", "seed_oss")
 OLD_NAMES = {"model": "model_args", "processor": "tokenizer_args", "config": "config_args"}
 SIZE_KEYS = ("max_length", "truncation", "padding", "return_tensors")
+
+# Each mode's switch in old files, in the order in which their vectors are joined.
+POOLING_MODES = {
+    "cls": "pooling_mode_cls_token",
+    "max": "pooling_mode_max_tokens",
+    "mean": "pooling_mode_mean_tokens",
+    "mean_sqrt_len_tokens": "pooling_mode_mean_sqrt_len_tokens",
+    "weightedmean": "pooling_mode_weightedmean_tokens",
+    "lasttoken": "pooling_mode_lasttoken",
+}
 
 
 @dataclass(frozen=True)
@@ -44,6 +56,7 @@ class Settings:
     config_changes: dict[str, Any]
     task: str | None  # None for a model that gives no score
     modules: tuple[Module, ...]
+    vector_size: int | None  # that an embedder's vectors are cut to
     activations: tuple[str, ...]  # dotted class names, in order of preference
     prompts: dict[str, str]
     default_prompt: str | None  # its name
@@ -71,18 +84,23 @@ class Settings:
         return min((n for n in limits if n and n < NO_LIMIT), default=None)
 
 
-def read_settings(files: dict[str, Any]) -> Settings:
+def read_settings(files: dict[str, Any], embeds: bool = False) -> Settings:
     """`files` are the parsed settings files, by their paths."""
     task = _task_of(files.get("config.json", {}))
     listed, whole = files.get("modules.json"), files.get("config_sentence_transformers.json", {})
-    is_cross_encoder = bool(listed) and whole.get("model_type") == "CrossEncoder"
+    saved_as = whole.get("model_type", "SentenceTransformer") if listed else None
+    is_own_kind = saved_as == ("SentenceTransformer" if embeds else "CrossEncoder")
     transformer: dict[str, Any] = {}
-    if is_cross_encoder or not task:
+    if is_own_kind or not (task or embeds):
         names = (name for name in files if name.startswith("sentence_") and files[name])
         transformer = files.get("sentence_bert_config.json") or files.get(next(names, ""), {})
-    else:  # CrossEncoder then reads none of sentence-transformers' files
+    else:  # the reference then reads none of sentence-transformers' files
         listed, whole = None, {}
-    if is_cross_encoder:
+    modules = tuple(_module(entry, files) for entry in (listed or [])[1:])
+    if embeds and not listed:
+        reads_last = task == CAUSAL and files["config.json"].get("is_causal", True)
+        modules = (Module("Pooling", "", {"pooling_mode": "lasttoken" if reads_last else "mean"}),)
+    if is_own_kind or embeds:
         task = transformer.get("transformer_task", ENCODER)
 
     kwargs = {
@@ -131,6 +149,8 @@ def read_settings(files: dict[str, Any]) -> Settings:
         *_key_refusals(kwargs, processing),
         *_transformer_refusals(transformer, task, listed),
     ]
+    if embeds and chat:
+        refusals.append("it puts each text into a chat template, which raytok does only for pairs")
     pads_left = call.get("padding_side", tokenizer_config.get("padding_side")) == "left"
     pads_always = call.get("padding") == "max_length" or call.get("pad_to_multiple_of")
     if pads_left and pads_always and task != CAUSAL:
@@ -139,7 +159,8 @@ def read_settings(files: dict[str, Any]) -> Settings:
         config=config,
         config_changes=changes,
         task=task,
-        modules=tuple(_module(entry, files) for entry in (listed or [])[1:]),
+        modules=modules,
+        vector_size=whole.get("truncate_dim"),
         activations=tuple(name for name in activations if name),
         prompts={name: text or "" for name, text in (whole.get("prompts") or {}).items()},
         default_prompt=whole.get("default_prompt_name"),
@@ -154,6 +175,15 @@ def read_settings(files: dict[str, Any]) -> Settings:
         type_ids=type_ids,
         refusals=tuple(refusals),
     )
+
+
+def pooling_modes(pooling: Module) -> tuple[str, ...]:
+    config = pooling.config
+    saved = config.get("pooling_mode") or [m for m, key in POOLING_MODES.items() if config.get(key)]
+    modes = (saved,) if isinstance(saved, str) else tuple(saved) or ("mean",)
+    if not set(modes) <= set(POOLING_MODES):
+        raise ModelError(f"the model's pooling_mode is {saved!r:.60}, which raytok lacks")
+    return modes
 
 
 def _task_of(config: dict[str, Any]) -> str | None:

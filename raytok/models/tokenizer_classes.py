@@ -143,7 +143,7 @@ ROBERTA = _tokens(
     bos="<s>", eos="</s>", unk="<unk>", sep="</s>", pad="<pad>", cls="<s>", mask="<mask>"
 )
 END = "<|endoftext|>"
-BERT_PAIR, ROBERTA_PAIR = "cls A sep B:1 sep:1", "cls A sep sep B sep"
+BERT_PAIR = "cls A sep B:1 sep:1"
 CLASSES = {
     "BertTokenizer": TokenizerClass("WordPiece", _bert, BERT, BERT_PAIR, type_ids=True),
     "DistilBertTokenizer": TokenizerClass("WordPiece", _bert, BERT, BERT_PAIR),
@@ -151,7 +151,7 @@ CLASSES = {
     "DebertaV2Tokenizer": TokenizerClass(
         "Unigram", _deberta, _tokens(bos="[CLS]", eos="[SEP]") | BERT, BERT_PAIR, type_ids=True
     ),
-    "RobertaTokenizer": TokenizerClass("BPE", _gpt2, ROBERTA, ROBERTA_PAIR),
+    "RobertaTokenizer": TokenizerClass("BPE", _gpt2, ROBERTA),
     "GPT2Tokenizer": TokenizerClass("BPE", _gpt2, _tokens(bos=END, eos=END, unk=END)),
     "Qwen2Tokenizer": TokenizerClass("BPE", _qwen, _tokens(eos=END, unk=END, pad=END)),
 }

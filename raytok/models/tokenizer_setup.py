@@ -29,7 +29,7 @@ class TokenizerSetup:
         return {role: content(self.config[role]) for role in ROLES if self.config.get(role)}
 
     def passes_type_ids(self, folder: Path) -> bool:
-        if not self.is_known:
+        if self.needs_transformers(rebuilt=True):
             return "token_type_ids" in self._load_with_transformers(folder).model_input_names
         return self.class_name in CLASSES and CLASSES[self.class_name].type_ids
 
@@ -75,8 +75,18 @@ class TokenizerSetup:
             spec.get("added_tokens") or [], self.config, self.listed_tokens, rebuilt=bool(kind)
         )
         spec["added_tokens"] = added_tokens.number(tokens, spec["model"])
-        if kind and kind.pair:
-            ids = {token["content"]: token["id"] for token in spec["added_tokens"]}
+        ids = {token["content"]: token["id"] for token in spec["added_tokens"]}
+        if kind and self.class_name == "RobertaTokenizer":  # its own step, which trims offsets
+            spec["post_processor"] = {
+                "type": "RobertaProcessing",
+                **{
+                    role: [names[f"{role}_token"], ids[names[f"{role}_token"]]]
+                    for role in ("cls", "sep")
+                },
+                "trim_offsets": self.config.get("trim_offsets", True),
+                "add_prefix_space": bool(self.config.get("add_prefix_space")),
+            }
+        elif kind and kind.pair:
             spec["post_processor"] = _post_processor(kind.pair, names, ids)
 
     def _load_with_transformers(self, folder: Path) -> Any:

@@ -17,20 +17,36 @@ from raytok.tokenizing.batch import TokenBatch
 from raytok.tokenizing.glue import Glue, glued
 from raytok.tokenizing.pairs import TokenPairs, overwrite_before, spans
 from raytok.tokenizing.tokenizer import Tokenizer
+from raytok.tokenizing.truncation import encode_cutting_left
 
-Model = str | os.PathLike[str] | Tokenizer
+Model = str | os.PathLike[str] | ModelFiles | Tokenizer
+
+
+def files_of(model: Model, revision: str | None) -> ModelFiles:
+    if isinstance(model, Tokenizer):
+        return model.files
+    return model if isinstance(model, ModelFiles) else find_model(model, revision)
+
+
+def for_embedding(model: Model, revision: str | None) -> Model:
+    """The model, with its settings read as SentenceTransformer reads them."""
+    files = files_of(model, revision)
+    return model if files.embeds else dataclasses.replace(files, embeds=True)
 
 
 class Fitter:
-    """A reranker's `pairs` get the ids that CrossEncoder gives it. Single texts get Tokenizer's."""
+    """A reranker's `pairs` and an embedder's texts get the ids that the reference feeds the model.
+    Any other texts get those of Tokenizer."""
 
     def __init__(
         self, model: Model, revision: str | None, options: TokenOptions, pairs: bool = True
     ) -> None:
-        files = model.files if isinstance(model, Tokenizer) else find_model(model, revision)
-        self.options, self._saved = options, files.saved
-        self._reranks = pairs and self._saved.task is not None
-        chat = self._saved.chat if self._reranks else None
+        files = files_of(model, revision)
+        self.options, self._saved, pairs = options, files.saved, pairs and not files.embeds
+        self._as_reference = files.embeds or (pairs and self._saved.task is not None)
+        if options.windows > 1 and not pairs:
+            raise InputError("windows are for pairs; to cover a long text, cut it into chunks")
+        chat = self._saved.chat if self._as_reference and pairs else None
         self.tokenizer = self._load(model, files, guarded=bool(chat) and not options.chat_markup)
         self.prompt = self._choose_prompt(files)
         self.max_length = self._choose_length(self._saved.positions)
@@ -46,7 +62,7 @@ class Fitter:
                     f"{self.template.size} tokens"
                 )
         else:
-            template = self.tokenizer.pair_template
+            template = self.tokenizer.pair_template if pairs else self.tokenizer.single_template
             self.template = template if self._adds_special_tokens else template.bare()
             self._prompt_size = len(self.tokenizer.encode(self.prompt, add_special_tokens=False))
             self.overhead = self.template.size + self._prompt_size  # a row's ids beside its texts'
@@ -64,10 +80,11 @@ class Fitter:
         *,
         truncation: str | None = None,
         add_special_tokens: bool | None = None,
+        uncut: bool = False,
         **arguments: Any,
     ) -> TokenBatch:
         """Encode pairs; or, if `documents` is None, `texts` alone. None is the model's way."""
-        options, max_length = self.options, self.max_length
+        options, max_length = self.options, None if uncut else self.max_length
         query_cap, document_cap = options.max_query_tokens, options.max_document_tokens
         if documents is None:
             query_cap = query_cap or document_cap
@@ -84,16 +101,15 @@ class Fitter:
         texts = glued(texts, Glue(self.prompt), arguments.get("names", ["texts"])[0])
         arguments |= {
             "truncation": truncation
-            or (self._reranks and self._saved.truncation)
+            or (self._as_reference and self._saved.truncation)
             or "longest_first",
             "add_special_tokens": add_special_tokens,
             "max_text_tokens": query_cap and query_cap + self._prompt_size,
             "max_pair_tokens": document_cap,
         }
-        batch = self.tokenizer.encode_batch(texts, documents, max_length=max_length, **arguments)
-        if self._reranks and self._saved.cuts_left and max_length and batch.truncated.any():
-            return _keep_ends(batch, self.tokenizer.encode_batch(texts, documents, **arguments))
-        return batch
+        if self._as_reference and self._saved.cuts_left:
+            return encode_cutting_left(self.tokenizer, texts, documents, max_length, **arguments)
+        return self.tokenizer.encode_batch(texts, documents, max_length=max_length, **arguments)
 
     def truncated(self, batch: TokenBatch) -> NDArray[np.bool_]:
         """Which rows have text that the model will not see."""
@@ -127,7 +143,7 @@ class Fitter:
 
     @property
     def _adds_special_tokens(self) -> bool:
-        return self._saved.add_special_tokens or not self._reranks
+        return self._saved.add_special_tokens or not self._as_reference
 
     def _load(self, model: Model, files: ModelFiles, guarded: bool) -> Tokenizer:
         """`guarded` says that no text may give a control id."""
@@ -137,15 +153,17 @@ class Fitter:
                 raise InputError("control_tokens=False needs a Tokenizer that was loaded with it")
             control_tokens = control_tokens and model.control_tokens
             # On another machine than a local model's, the Tokenizer is all that there is.
-            can_rebuild = self._reranks and (files.revision or files.tokenizer_path.exists())
+            can_rebuild = self._as_reference and (files.revision or files.tokenizer_path.exists())
             if model.control_tokens == control_tokens and (model.rebuilt or not can_rebuild):
                 return model
-        return Tokenizer.from_files(files, control_tokens, rebuilt=self._reranks)
+        return Tokenizer.from_files(files, control_tokens, rebuilt=self._as_reference)
 
     def _choose_prompt(self, files: ModelFiles) -> str:
         if self.options.prompt is not None:
             return self.options.prompt
-        name = self.options.prompt_name or (self._saved.default_prompt if self._reranks else None)
+        name = self.options.prompt_name or (
+            self._saved.default_prompt if self._as_reference else None
+        )
         if name is not None and name not in self._saved.prompts:
             names = ", ".join(self._saved.prompts) or "none"
             raise InputError(f"{files.name} has no prompt named {name!r}; it has {names}")
@@ -155,7 +173,7 @@ class Fitter:
         asked = self.options.max_length
         if positions and asked and asked > positions:
             raise InputError(f"max_length is {asked}, but the model takes {positions}")
-        cuts = self._saved.truncation or not self._reranks or self.options.windows > 1
+        cuts = self._saved.truncation or not self._as_reference or self.options.windows > 1
         return asked or (self._saved.max_length if cuts else None)
 
     def _window_shapes(
@@ -167,19 +185,3 @@ class Fitter:
         overlap = self.options.window_overlap
         steps = widths - (widths // 4 if overlap is None else np.minimum(overlap, widths - 1))
         return widths, steps, 1 + -(-np.maximum(document - widths, 0) // steps)
-
-
-def _keep_ends(cut: TokenBatch, whole: TokenBatch) -> TokenBatch:
-    """Truncation on the left: each text keeps as many ids as in `cut`, but its last ones."""
-    assert cut.pair_starts is not None and whole.pair_starts is not None
-    template, ids, rows = cut.template, cut.ids.copy(), cut.truncated & ~whole.nulls
-
-    def text_ends(batch: TokenBatch, pair_starts: NDArray[np.int32]) -> list[NDArray[np.int32]]:
-        first = batch.offsets[:-1] + pair_starts - len(template.between)
-        return [first[rows], batch.offsets[1:][rows] - len(template.after)]
-
-    kept = template.text_lengths(cut.lengths[rows], cut.pair_starts[rows])
-    targets, sources = text_ends(cut, cut.pair_starts), text_ends(whole, whole.pair_starts)
-    for lengths, target, source in zip(kept, targets, sources, strict=True):
-        ids[spans(target - lengths, lengths)] = whole.ids[spans(source - lengths, lengths)]
-    return dataclasses.replace(cut, ids=ids)

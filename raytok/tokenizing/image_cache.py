@@ -24,9 +24,7 @@ def cache_folder() -> Path:
 
 def load_image(files: ModelFiles, control_tokens: bool, rebuilt: bool = False) -> Image:
     """Return the model's compiled tokenizer, compiling it only if the cache lacks it."""
-    path = files.tokenizer_path
-    if not path.exists():  # the files were found on another machine
-        path = files.fetch("tokenizer.json")
+    path = files.tokenizer_here()
     setup = files.saved.tokenizer if files.settings and (rebuilt or not files.is_one_file) else None
     through_transformers = bool(setup and setup.needs_transformers(rebuilt))
     version = importlib.metadata.version("transformers") if through_transformers else None

@@ -31,8 +31,11 @@ class TokenPairs:
 
     @classmethod
     def from_batch(cls, batch: TokenBatch) -> "TokenPairs":
-        assert batch.pair_starts is not None
-        return cls(batch.ids, batch.offsets[:-1], batch.lengths, batch.pair_starts)
+        """A single text counts as a pair whose second text is empty."""
+        pair_starts = batch.pair_starts
+        if pair_starts is None:
+            pair_starts = batch.lengths - len(batch.template.after)
+        return cls(batch.ids, batch.offsets[:-1], batch.lengths, pair_starts)
 
     def __len__(self) -> int:
         return len(self.lengths)

@@ -4,7 +4,7 @@ import functools
 import itertools
 import os
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,13 +12,18 @@ from numpy.typing import NDArray
 from raytok._kernels import codes, encoder
 from raytok.checks import choice, whole_number
 from raytok.errors import InputError, InputTypeError
-from raytok.models.files import ModelFiles, find_model
+from raytok.models.files import Hub, ModelFiles, find_model
 from raytok.tokenizing.batch import PROBLEMS, TokenBatch
 from raytok.tokenizing.columns import Texts, as_texts
 from raytok.tokenizing.engines import LibraryEngine, kernel_encoder
 from raytok.tokenizing.image import Image
 from raytok.tokenizing.image_cache import load_image
 from raytok.tokenizing.template import Template
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from raytok.tokenizing.as_transformers import AsTransformers, Encoded
 
 STRATEGIES = {
     "longest_first": codes.LONGEST_FIRST,
@@ -55,13 +60,17 @@ class Tokenizer:
         *,
         control_tokens: bool = True,
         rebuilt: bool = False,
+        token: str | bool | None = None,
+        cache_dir: str | None = None,
+        local_files_only: bool = False,
     ) -> "Tokenizer":
         """Load from a hub name or a folder, with its saved settings; or from a tokenizer.json.
 
         With `control_tokens=False`, text such as "</s>" is spelled out and never gives that id.
         With `rebuilt=True` the steps are those that transformers' class puts in the file's place.
         """
-        return cls.from_files(find_model(model, revision), bool(control_tokens), bool(rebuilt))
+        files = find_model(model, revision, Hub(token, cache_dir, local_files_only))
+        return cls.from_files(files, bool(control_tokens), bool(rebuilt))
 
     @classmethod
     def from_files(cls, files: ModelFiles, control_tokens: bool, rebuilt: bool) -> "Tokenizer":
@@ -166,6 +175,36 @@ class Tokenizer:
         sides = [as_texts(texts, names[0]), *([] if pairs is None else [as_texts(pairs, names[1])])]
         strict = choice("errors", errors, ("raise", "null")) == "raise"
         return self._encode(plan, template, sides, whole_number("threads", threads, 1), strict)
+
+    def __call__(self, text: Any, text_pair: Any = None, **arguments: Any) -> "Encoded":
+        """What transformers' AutoTokenizer gives for the same arguments."""
+        return self._as_transformers(text, text_pair, **arguments)
+
+    def decode(self, token_ids: Any, skip_special_tokens: bool = False, **arguments: Any) -> Any:
+        """The text of a row of ids, or the texts of rows, from the `tokenizers` library."""
+        return self._as_transformers.decode(token_ids, skip_special_tokens, **arguments)
+
+    def batch_decode(self, rows: Any, skip_special_tokens: bool = False, **arguments: Any) -> Any:
+        return [self.decode(row, skip_special_tokens, **arguments) for row in rows]
+
+    def chunk(
+        self, texts: Any, max_length: int | None = None, overlap: int = 0, *, errors: str = "raise"
+    ) -> "pa.Table":
+        """Cut texts into chunks of at most `max_length` ids, which share up to `overlap`.
+
+        A chunk has its text's `row`, its `start` and `end` there, its `text` and its `input_ids`.
+        """
+        from raytok.tokenizing.chunks import chunk_texts
+
+        return chunk_texts(self, texts, max_length, overlap, errors)[0]
+
+    @functools.cached_property
+    def _as_transformers(self) -> "AsTransformers":
+        from raytok.tokenizing.as_transformers import AsTransformers
+
+        if self.rebuilt or self.files.is_one_file or not self.files.settings:
+            return AsTransformers(self)
+        return AsTransformers(self.from_files(self.files, self.control_tokens, rebuilt=True))
 
     def _encode(
         self, plan: encoder.Plan, template: Template, sides: list[Texts], threads: int, strict: bool

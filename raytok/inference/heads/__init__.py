@@ -11,11 +11,12 @@ from typing import Any
 from raytok.errors import ModelError
 from raytok.inference.backends.base import Backend
 from raytok.inference.heads.base import Head
-from raytok.inference.heads.pooling import read_pooling
+from raytok.inference.heads.pooling import Pooling
 from raytok.models.files import ModelFiles
+from raytok.models.settings import pooling_modes
 
 
-def head_of_modules(files: ModelFiles, prompt_length: int, trusted: bool, backend: Backend) -> Head:
+def head_of_modules(files: ModelFiles, trusted: bool, backend: Backend) -> Head:
     """A Pooling module, and the modules that follow it."""
     first, *rest = files.saved.modules
     found = (
@@ -26,4 +27,5 @@ def head_of_modules(files: ModelFiles, prompt_length: int, trusted: bool, backen
         if module.kind not in builders:
             raise ModelError(f"{files.name} has the module {module.kind}, which raytok lacks")
     layers = [builders[module.kind](module, files, trusted) for module in rest]
-    return Head(read_pooling(first.config, prompt_length), layers, backend)
+    pooling = Pooling(pooling_modes(first), first.config.get("include_prompt", True))
+    return Head(pooling, layers, backend)

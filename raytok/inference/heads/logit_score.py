@@ -31,7 +31,7 @@ def read_answers(files: ModelFiles) -> list[int]:
         ids = [config.get("true_token_id"), config.get("false_token_id")]
         ids = ids[:1] if ids[1] is None else ids
     else:
-        vocabulary = tokenizers.Tokenizer.from_file(str(files.fetch("tokenizer.json")))
+        vocabulary = tokenizers.Tokenizer.from_file(str(files.tokenizer_here()))
         ids = [vocabulary.token_to_id(answer) for answer in ("yes", "no")]
     answers = [id for id in ids if isinstance(id, int)]
     if len(answers) < len(ids):

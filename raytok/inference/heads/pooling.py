@@ -1,32 +1,21 @@
 """One vector for each row, from its tokens' states."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from raytok.errors import ModelError
 from raytok.inference.backends.base import Backend
 from raytok.inference.batch import Batch
 
-# Each mode's switch in old files, in the order in which their vectors are joined.
-MODES = {
-    "cls": "pooling_mode_cls_token",
-    "max": "pooling_mode_max_tokens",
-    "mean": "pooling_mode_mean_tokens",
-    "mean_sqrt_len_tokens": "pooling_mode_mean_sqrt_len_tokens",
-    "weightedmean": "pooling_mode_weightedmean_tokens",
-    "lasttoken": "pooling_mode_lasttoken",
-}
 ONE_TOKEN = ("cls", "lasttoken")
 
 
 @dataclass(frozen=True)
 class Pooling:
     modes: tuple[str, ...]
-    skipped: int = 0  # tokens at a row's start that are left out: the prompt's
+    reads_prompt: bool = True
     pad_id: int | None = None  # "lasttoken" is the last that is not this
 
     @property
@@ -42,10 +31,13 @@ class Pooling:
             return states
         return torch.cat([self._pool(mode, states, batch, backend) for mode in self.modes], 1)
 
+    def _skipped(self, batch: Batch) -> int:
+        return 0 if self.reads_prompt else batch.prompt_length
+
     def _token(self, mode: str, batch: Batch) -> NDArray[np.int32]:
-        starts = batch.offsets[:-1]
+        starts, skipped = batch.offsets[:-1], self._skipped(batch)
         if mode == "cls":
-            return starts + np.where(batch.lengths > self.skipped, self.skipped, 0).astype(np.int32)
+            return starts + np.where(batch.lengths > skipped, skipped, 0).astype(np.int32)
         if self.pad_id is None:
             return batch.offsets[1:] - 1
         return starts + np.maximum.reduceat(batch.positions() * (batch.ids != self.pad_id), starts)
@@ -55,24 +47,15 @@ class Pooling:
     ) -> torch.Tensor:
         if mode in ONE_TOKEN:
             return states.index_select(0, *backend.upload(self._token(mode, batch)))
-        positions = batch.positions()
-        counts = (positions >= self.skipped) * (positions + 1 if mode == "weightedmean" else 1)
+        positions, skipped = batch.positions(), self._skipped(batch)
+        counts = (positions >= skipped) * (positions + 1 if mode == "weightedmean" else 1)
         weights, offsets, totals = backend.upload(
             counts, batch.offsets, np.add.reduceat(counts, batch.offsets[:-1]).clip(1)
         )
         if mode == "max":
             states = states.masked_fill(weights[:, None] == 0, -torch.inf)
             return torch.segment_reduce(states, "max", offsets=offsets, unsafe=True)
-        if self.skipped or mode == "weightedmean":
+        if skipped or mode == "weightedmean":
             states = states * weights[:, None]
         sums = torch.segment_reduce(states, "sum", offsets=offsets, unsafe=True)
         return sums / (totals.sqrt() if mode == "mean_sqrt_len_tokens" else totals)[:, None]
-
-
-def read_pooling(config: dict[str, Any], prompt_length: int) -> Pooling:
-    """From the config.json of sentence-transformers' Pooling module."""
-    saved = config.get("pooling_mode") or [mode for mode, key in MODES.items() if config.get(key)]
-    modes = (saved,) if isinstance(saved, str) else tuple(saved) or ("mean",)
-    if not set(modes) <= set(MODES):
-        raise ModelError(f"the model's pooling_mode is {saved!r:.60}, which raytok lacks")
-    return Pooling(modes, 0 if config.get("include_prompt", True) else prompt_length)
