@@ -72,8 +72,12 @@ def compact(
 ):
     """The same with the kernel's nodes: by its plain search, or by its lattice."""
     cdef Tables t
-    t.nodes, t.scores, t.closers = <const Node*>&nodes[0], <const double*>&scores[8], &closers[0]
-    t.s.unk_id, t.s.longest, t.s.byte_fallback = settings["unk_id"], settings["longest"], False
+    t.nodes = <const Node*>&nodes[0]
+    t.byte_fallback = False
+    t.unigram.scores = <const double*>&scores[8]
+    t.unigram.closers = &closers[0]
+    t.unigram.unk_id = settings["unk_id"]
+    t.unigram.longest_piece = settings["longest_piece"]
     cdef Workspace* w = <Workspace*>pages_map(sizeof(Workspace), TRANSPARENT)
     cdef Py_ssize_t at = 0, size = len(text), start, i, j
     cdef uint64_t total = 0

@@ -4,22 +4,20 @@ cimport numpy as cnp
 from cpython.object cimport PyObject
 from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_New
 from cpython.sequence cimport PySequence_Fast_ITEMS
-from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t
 from libc.stdlib cimport free, realloc
 from libc.string cimport memcpy, memset
 
-from collections import defaultdict
-
 import numpy as np
 
-from raytok._kernels.codes cimport MISSING, TRANSPARENT, WHOLE
-from raytok._kernels.column cimport IDS, UTF8, Source, source_cell, str_cell, unit_size
+from raytok._kernels.binding cimport address, bind_normalizer, bind_tables
+from raytok._kernels.codes cimport MISSING, ORDINARY, TRANSPARENT, WHOLE
+from raytok._kernels.column cimport IDS, UTF8, Cells, cell_at, str_cell, unit_size
 from raytok._kernels.ints cimport KEPT, Ints
 from raytok._kernels.normalize cimport Points, normalize
 from raytok._kernels.pages cimport SANITIZING, pages_map, pages_unmap
-from raytok._kernels.rows cimport Layout, Side, encode_pair, encode_single, side_set
-from raytok._kernels.tables cimport Char, Settings, Step, Tables, Token
-from raytok._kernels.trie cimport Node
+from raytok._kernels.rows cimport RowRules, Side, encode_pair, encode_single, side_set
+from raytok._kernels.tables cimport Tables
 from raytok._kernels.workspace cimport Workspace, workspace_poison, workspace_trim
 
 cnp.import_array()
@@ -28,17 +26,11 @@ cdef extern from "Python.h":
     int PyUnicode_READY(object text) except -1
 
 
-cdef const void* address(cnp.ndarray array) except? NULL:
-    if not cnp.PyArray_IS_C_CONTIGUOUS(array):
-        raise ValueError("the array is not contiguous")
-    return cnp.PyArray_DATA(array)
-
-
 @cython.final
 cdef class Column:
     """One side of a batch. A column that `repeats` gives its first value for every row."""
 
-    cdef Source source
+    cdef Cells cells
     cdef Py_ssize_t rows
     cdef object owners
 
@@ -54,8 +46,8 @@ cdef class Column:
                 raise TypeError(row)
         column.owners = strings
         column.rows = len(strings)
-        column.source.strings = PySequence_Fast_ITEMS(strings)
-        column.source.step = not repeats
+        column.cells.strings = PySequence_Fast_ITEMS(strings)
+        column.cells.step = not repeats
         return column
 
     @staticmethod
@@ -68,18 +60,18 @@ cdef class Column:
         cdef Py_ssize_t row
         column.owners = data, offsets, statuses
         column.rows = len(offsets) - 1
-        column.source.form = IDS if data.itemsize == 4 else UTF8
-        cdef int64_t size = data.nbytes // unit_size(column.source.form)
+        column.cells.form = IDS if data.itemsize == 4 else UTF8
+        cdef int64_t size = data.nbytes // unit_size(column.cells.form)
         for row in range(column.rows):
             if not 0 <= offsets[row] <= offsets[row + 1] <= size:
                 raise ValueError(row)
         if statuses is not None and column.rows:
             if len(statuses) != column.rows:
                 raise ValueError(len(statuses))
-            column.source.statuses = &statuses[0]
-        column.source.data = <const uint8_t*>address(data)
-        column.source.offsets = &offsets[0]
-        column.source.step = not repeats
+            column.cells.statuses = &statuses[0]
+        column.cells.data = <const uint8_t*>address(data)
+        column.cells.offsets = &offsets[0]
+        column.cells.step = not repeats
         return column
 
 
@@ -87,7 +79,7 @@ cdef class Column:
 cdef class Plan:
     """How rows are cut and put together."""
 
-    cdef Layout layout
+    cdef RowRules rules
     cdef int32_t[::1] specials
 
     def __init__(
@@ -95,9 +87,9 @@ cdef class Plan:
         Py_ssize_t second_cap, int strategy,
     ):
         self.specials = np.array(before + between + after + [0], np.int32)
-        self.layout = Layout(
-            &self.specials[0], len(before), len(between), len(after), budget, first_cap,
-            second_cap, strategy,
+        self.rules = RowRules(
+            specials=&self.specials[0], before=len(before), between=len(between), after=len(after),
+            budget=budget, first_cap=first_cap, second_cap=second_cap, strategy=strategy,
         )
 
 
@@ -147,7 +139,6 @@ cdef cnp.ndarray take_ids(Ints* out):
 cdef class Encoder:
     """Encodes with one tokenizer's tables, which it trusts. Without tables it takes only ids.
 
-    Arrays and settings that a pipeline has no use for may be left out.
     Each call borrows a Scratch, so any number of threads may call at once.
     """
 
@@ -162,26 +153,8 @@ cdef class Encoder:
         if arrays is None:
             return
         if SANITIZING:  # each gets bounds of its own
-            arrays = {name: array.copy() for name, array in arrays.items()}
-        self.arrays = found = defaultdict(lambda: np.zeros(1), arrays)
-        cdef Settings zeros
-        memset(&zeros, 0, sizeof(zeros))
-        self.t = Tables(
-            <dict>zeros | settings,
-            <const Node*>address(found["nodes"]),
-            <const double*>address(found["scores"]) + 1,
-            <const uint8_t*>address(found["closers"]),
-            <const int32_t*>address(found["byte_ids"]),
-            <const uint16_t*>address(found["blocks"]),
-            <const Char*>address(found["chars"]),
-            <const int32_t*>address(found["mappings"]),
-            <const uint64_t*>address(found["cluster_keys"]),
-            <const uint32_t*>address(found["cluster_mappings"]),
-            <const uint32_t*>address(found["glyphs"]),
-            <const uint8_t*>address(found["edges"]),
-            <const Step*>address(found["steps"]),
-            <const Token*>address(found["tokens"]),
-        )
+            self.arrays = {name: array.copy() for name, array in arrays.items()}
+        bind_tables(&self.t, self.arrays, settings)
 
     cdef Scratch borrow(self):
         return self.idle.pop() if self.idle else Scratch(self.best_kind)
@@ -191,15 +164,6 @@ cdef class Encoder:
         scratch.w.stop = NULL
         if len(self.idle) < self.most_idle:
             self.idle.append(scratch)
-
-    def normalize(self, const int32_t[::1] points not None):
-        """Return valid code points normalized; the compiler needs this to spell added tokens."""
-        cdef Scratch scratch = self.borrow()
-        cdef Points text = Points(&points[0], len(points))
-        normalize(&self.t, scratch.w, &text)
-        result = [text.data[i] for i in range(text.size)]
-        self.give_back(scratch)
-        return result
 
     def encode(self, Plan plan not None, str text not None, str pair):
         """Return one row's ids, or its Status if it has none."""
@@ -214,17 +178,17 @@ cdef class Encoder:
         try:
             with nogil:
                 if second.cell.status == MISSING:
-                    status = encode_single(&self.t, w, &plan.layout, first.cell)
+                    status = encode_single(&self.t, w, &plan.rules, first.cell)
                 else:
-                    status = encode_pair(&self.t, w, &plan.layout, &first, &second, &pair_start)
+                    status = encode_pair(&self.t, w, &plan.rules, &first, &second, &pair_start)
             return take_ids(&w.out) if status < MISSING else status
         finally:
             self.give_back(scratch)
 
     cdef check(self, Column column, Py_ssize_t stop):
-        if column.rows < (stop if column.source.step else 1):
+        if column.rows < (stop if column.cells.step else 1):
             raise IndexError(f"the column has {column.rows} rows")
-        if self.arrays is None and column.source.form != IDS:
+        if self.arrays is None and column.cells.form != IDS:
             raise TypeError("this encoder takes only ids")
 
     def encode_rows(
@@ -258,14 +222,14 @@ cdef class Encoder:
                     before = w.out.size
                     pair_starts[row] = 0
                     if paired:
-                        side_set(&first, source_cell(&texts.source, start + row))
-                        side_set(&second, source_cell(&pairs.source, start + row))
+                        side_set(&first, cell_at(&texts.cells, start + row))
+                        side_set(&second, cell_at(&pairs.cells, start + row))
                         status = encode_pair(
-                            &self.t, w, &plan.layout, &first, &second, &pair_starts[row]
+                            &self.t, w, &plan.rules, &first, &second, &pair_starts[row]
                         )
                     else:
                         status = encode_single(
-                            &self.t, w, &plan.layout, source_cell(&texts.source, start + row)
+                            &self.t, w, &plan.rules, cell_at(&texts.cells, start + row)
                         )
                     if status >= MISSING:
                         w.out.size = before
@@ -276,3 +240,19 @@ cdef class Encoder:
             return take_ids(&w.out)
         finally:
             self.give_back(scratch)
+
+
+def normalize_texts(dict arrays not None, dict settings not None, list texts not None):
+    """Normalize arrays of code points, none empty. The compiler spells added tokens by this."""
+    cdef Tables t
+    memset(&t, 0, sizeof(t))
+    bind_normalizer(&t, arrays, settings)
+    cdef Scratch scratch = Scratch(ORDINARY)
+    cdef const int32_t[::1] points
+    cdef Points text
+    results = []
+    for points in texts:
+        text = Points(&points[0], len(points))
+        normalize(&t, scratch.w, &text)
+        results.append([text.data[i] for i in range(text.size)])
+    return results

@@ -1,4 +1,4 @@
-# The read-only tables of one tokenizer. raytok/compiler builds them.
+# The read-only tables of one tokenizer. raytok/tokenizing/compiler builds them.
 from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 from raytok._kernels.trie cimport Node
@@ -39,7 +39,7 @@ cpdef enum:  # Tables.edges, by raw character
     CLOSES = 4  # what follows cannot change the tokens up to it, unless that JOINS it
 
 
-cpdef enum:  # Tables.steps
+cpdef enum:  # Step.kind
     MAP_CLUSTERS, MAP_POINTS, ORDER_MARKS, STRIP_LEFT, STRIP_RIGHT, COLLAPSE_SPACES
 
 
@@ -70,39 +70,58 @@ cdef struct Step:
     uint32_t mapping  # what COLLAPSE_SPACES writes
 
 
-cdef struct Settings:
-    int32_t step_count
-    int32_t cluster_count
-    int32_t raw_tokens  # whether there are any
-    int32_t normalized_tokens
-    int32_t marker  # Metaspace's replacement, or -1 without Metaspace
-    int32_t prepend
-    int32_t marker_splits
-    int32_t splits_whitespace
-    int32_t windows  # whether a text may be cut at separators
-    int32_t fast  # whether words.pxd may be used
-    int32_t wordpiece
+cpdef enum:  # Tables.model
+    UNIGRAM, WORDPIECE
+
+
+cdef struct UnigramTables:
+    const double* scores  # by id; scores[-1] is an unknown character's
+    const uint8_t* closers  # by label: whether no piece goes on after it
+    const int32_t* byte_ids  # NULL without byte fallback
     int32_t unk_id
-    int32_t byte_fallback
-    int32_t longest  # Unigram: piece; WordPiece: word; in characters
-    int32_t continuation  # WordPiece: the node of "##", -1 for the root, or -2 for none
+    int32_t longest_piece  # in characters
+
+
+cdef struct WordPieceTables:
+    int32_t unk_id
+    int32_t longest_word  # in characters
+    int32_t continuation  # the node of "##", -1 for the root, or -2 for none
 
 
 cdef struct Tables:
-    Settings s
-    const Node* nodes
-    const double* scores  # by id; scores[-1] is an unknown character's
-    const uint8_t* closers  # by label: whether no piece goes on after it
-    const int32_t* byte_ids
+    # Characters and the normalizer
     const uint16_t* blocks
     const Char* chars
     const int32_t* mappings
     const uint64_t* cluster_keys  # sorted; up to three code points of 21 bits, the first highest
     const uint32_t* cluster_mappings
-    const uint32_t* glyphs
-    const uint8_t* edges
+    int32_t cluster_count
     const Step* steps
+    int32_t step_count
+
+    # Added tokens, which share the trie with the model's pieces
+    const Node* nodes
     const Token* tokens
+    bint raw_tokens  # whether there are any
+    bint normalized_tokens
+
+    # The pre-tokenizers of queue.pxd
+    int32_t marker  # Metaspace's replacement, or -1 without Metaspace
+    int32_t prepend
+    bint marker_splits
+    bint splits_whitespace
+
+    # Shortcuts
+    bint sections  # whether a text may be cut into sections
+    bint fast  # whether a section may take the fast path
+    const uint8_t* edges
+    const uint32_t* glyphs
+
+    # Only the tables of this kind of model are set.
+    int32_t model
+    bint byte_fallback
+    UnigramTables unigram
+    WordPieceTables wordpiece
 
 
 cdef inline const Char* char_of(const Tables* t, int32_t point) noexcept nogil:

@@ -9,8 +9,8 @@ from raytok._kernels.trie cimport LANES
 
 
 cdef enum:
-    WINDOW_MAX = 16384  # bytes that words.pxd takes at once
-    WORDS_MAX = WINDOW_MAX // 2 + 1
+    SECTION_MAX = 16384  # bytes that words.pxd takes at once
+    WORDS_MAX = SECTION_MAX // 2 + 1
     SPAN = 16384  # labels that lattice.pxd takes at once
     ID_STRIDE = SPAN + 80  # so that the rows of `edge_ids` fall into different cache sets
     BLOCK = 128  # labels that are walked together; 64 is as fast, and 256 is 5% slower
@@ -51,9 +51,9 @@ cdef struct Workspace:
     # words.pxd
     Key keys[WORDS_MAX + 1]
     Gap after_keys
-    uint8_t window[WINDOW_MAX + 128]
-    Gap after_window
-    uint16_t bounds[WINDOW_MAX + 128]
+    uint8_t section[SECTION_MAX + 128]
+    Gap after_section
+    uint16_t bounds[SECTION_MAX + 128]
     Gap after_bounds
     uint16_t misses[WORDS_MAX + 1]
     Gap after_misses
@@ -100,7 +100,7 @@ cdef inline void workspace_poison(Workspace* w) noexcept nogil:
     poison(&w.after_runners_up, sizeof(Gap))
     poison(&w.after_walks, sizeof(Gap))
     poison(&w.after_keys, sizeof(Gap))
-    poison(&w.after_window, sizeof(Gap))
+    poison(&w.after_section, sizeof(Gap))
     poison(&w.after_bounds, sizeof(Gap))
     poison(&w.after_misses, sizeof(Gap))
     poison(&w.after_slots, sizeof(Gap))

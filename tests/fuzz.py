@@ -1,6 +1,7 @@
 """Seeded fuzzers: `python tests/fuzz.py TARGET SECONDS [SEED]`.
 
 The outcome must be the oracle's ids or one of raytok's errors. `make fuzz` adds the sanitizers.
+A round returns whether it compared the kernel's ids with the oracle's; too few that did is a fault.
 """
 
 import base64
@@ -55,11 +56,12 @@ def check_bytes(rng, values, array):
             assert got == expected, value
         else:
             assert got is None or (limit is not None and got == expected), value
+    return True
 
 
 def fuzz_text(rng, folder):
     values = [some_bytes(rng) for _ in range(40)]
-    check_bytes(rng, values, pa.array(values).view(pa.string()))
+    return check_bytes(rng, values, pa.array(values).view(pa.string()))
 
 
 def against_a_guard(data, at_end):
@@ -79,32 +81,32 @@ def fuzz_page_ends(rng, folder):
     kind, width = rng.choice([(pa.string(), np.int32), (pa.large_string(), np.int64)])
     offsets = np.cumsum([0, *map(len, values)], dtype=width).tobytes()
     buffers = [against_a_guard(data, rng.random() < 0.8) for data in (offsets, b"".join(values))]
-    check_bytes(rng, values, pa.Array.from_buffers(kind, len(values), [None, *buffers]))
+    return check_bytes(rng, values, pa.Array.from_buffers(kind, len(values), [None, *buffers]))
 
 
 def check_file(rng, path, make_text):
+    """Return whether the kernel's ids were compared with the oracle's."""
     try:
         tokenizer = raytok.Tokenizer.from_pretrained(path)
     except raytok.ModelError:
-        return
+        return False
     texts = [make_text(rng) for _ in range(40)]
     try:
         got = tokenizer.encode_batch(texts, texts[::-1]).to_arrow().to_pylist()
     except raytok.ModelError:
         assert tokenizer.backend == "tokenizers"
-        return
+        return False
     try:
         oracle = tokenizers.Tokenizer.from_file(str(path))
         expected = [
             row.ids for row in oracle.encode_batch(list(zip(texts, texts[::-1], strict=True)))
         ]
-    except (
-        BaseException
-    ) as error:  # the oracle is stricter about parts that decide no id, or panics
-        if isinstance(error, KeyboardInterrupt):
-            raise
-        return
+    except KeyboardInterrupt:
+        raise
+    except BaseException:  # the oracle is stricter about parts that decide no id, or panics
+        return False
     assert got == expected
+    return tokenizer.backend == "kernel"
 
 
 def places(value):
@@ -126,7 +128,7 @@ def fuzz_json(rng, folder):
     path = write_spec(folder, spec)
     if rng.random() < 0.2:
         path.write_bytes(damage(rng, path.read_bytes()))
-    check_file(rng, path, tiny_text)
+    return check_file(rng, path, tiny_text)
 
 
 def fuzz_charsmap(rng, folder):
@@ -136,7 +138,7 @@ def fuzz_charsmap(rng, folder):
     spec = json.loads(source("t5").read_bytes())
     spec["model"]["vocab"] = spec["model"]["vocab"][:2000]
     spec["normalizer"]["precompiled_charsmap"] = base64.b64encode(blob).decode()
-    check_file(rng, write_spec(folder, spec | {"added_tokens": []}), awkward_text)
+    return check_file(rng, write_spec(folder, spec | {"added_tokens": []}), awkward_text)
 
 
 def fuzz_image(rng, folder):
@@ -147,6 +149,7 @@ def fuzz_image(rng, folder):
     for image in set(cache.glob("*.v*")) - before:
         image.write_bytes(damage(rng, image.read_bytes()))
     assert mismatches(*load_both(path), [tiny_text(rng) for _ in range(20)]) == []
+    return True
 
 
 def fuzz_pipelines(rng, folder):
@@ -158,27 +161,34 @@ def fuzz_pipelines(rng, folder):
     limit = rng.randrange(12)
     expected = [encoding.ids[:limit] for encoding in oracle.encode_batch_fast(texts)]
     assert tokenizer.encode_batch(texts, max_length=limit).to_arrow().to_pylist() == expected
-    return tokenizer.backend
+    return tokenizer.backend == "kernel"
 
 
 TARGETS = {name[5:]: target for name, target in list(globals().items()) if name.startswith("fuzz_")}
+LEAST_COMPARED = 0.2  # of the rounds; a damaged file is often refused, and then proves little
+
+
+def check_enough_compared(outcomes):
+    compared, rounds = sum(outcomes), len(outcomes)
+    assert compared > LEAST_COMPARED * rounds, f"only {compared} of {rounds} rounds compared ids"
 
 
 def main(name, seconds, first_seed=1000):
-    deadline = time.monotonic() + float(seconds)
+    deadline, outcomes = time.monotonic() + float(seconds), []
     with tempfile.TemporaryDirectory() as folder:
         os.environ["RAYTOK_CACHE"] = folder
-        for rounds, seed in enumerate(itertools.count(int(first_seed))):
-            if time.monotonic() > deadline:
-                print(f"{name}: {rounds} rounds, no fault")
-                return
+        for seed in itertools.count(int(first_seed)):
             try:
-                TARGETS[name](random.Random(seed), Path(folder))
+                outcomes.append(TARGETS[name](random.Random(seed), Path(folder)))
             except BaseException:
                 print(f"{name}: the seed is {seed}")
                 raise
             for image in Path(folder).glob("*.v*"):
                 image.unlink()
+            if time.monotonic() > deadline:
+                break
+    check_enough_compared(outcomes)
+    print(f"{name}: {len(outcomes)} rounds, {sum(outcomes)} compared ids, no fault")
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import tokenizers
 from reference import CASES, METASPACE, load_both, mismatches, precompiled, source, write_spec
 
 import raytok
-from raytok._kernels.tables import parse_float
+from raytok._kernels.parsing import parse_float
 from raytok.cli.doctor import THP_SWITCH
 
 

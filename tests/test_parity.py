@@ -131,8 +131,8 @@ def test_long_runs(name, unit):
 
 
 def test_tiny_vocabularies_in_random_pipelines(tmp_path):
-    backends = [fuzz_pipelines(random.Random(seed), tmp_path) for seed in range(120)]
-    assert backends.count("kernel") > 110
+    in_kernel = [fuzz_pipelines(random.Random(seed), tmp_path) for seed in range(120)]
+    assert sum(in_kernel) > 110
 
 
 @pytest.mark.parametrize("content", " ▁")

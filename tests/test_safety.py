@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pytest
-from fuzz import TARGETS
+from fuzz import TARGETS, check_enough_compared
 from generate import awkward_text
 from reference import both
 
@@ -24,8 +24,8 @@ ROUNDS = {"text": 40, "page_ends": 600, "json": 100, "charsmap": 20, "image": 15
 
 @pytest.mark.parametrize("target", ROUNDS)
 def test_a_little_fuzzing(target, tmp_path):
-    for seed in range(ROUNDS[target]):
-        TARGETS[target](random.Random(seed), tmp_path)
+    seeds = range(ROUNDS[target])
+    check_enough_compared([TARGETS[target](random.Random(seed), tmp_path) for seed in seeds])
 
 
 def test_offsets_that_leave_the_data_are_refused(tokenizer):

@@ -157,7 +157,7 @@ cdef inline bint lead_is_safe(
 ) noexcept nogil:
     """All paths meet after a label that no piece goes on from, so errors count only from there."""
     cdef Py_ssize_t start = last
-    while start > first and not t.closers[labels[start - 1]]:
+    while start > first and not t.unigram.closers[labels[start - 1]]:
         start -= 1
     return lead > (last + 1 - start + SPARE_UNITS) * UNIT
 
@@ -170,7 +170,7 @@ cdef inline bint lattice_trace(
     cdef int64_t lead, needed = (item.end - item.start + SPARE_UNITS) * UNIT
     cdef int32_t* end = found_end(t, w, item)
     cdef int32_t* ids = end
-    cdef int32_t id, after = NO_ID, unk_id = t.s.unk_id
+    cdef int32_t id, after = NO_ID, unk_id = t.unigram.unk_id
     while last >= first:
         lead = <int64_t>w.winners[last] - w.runners_up[last]
         if rarely(lead <= needed):
@@ -199,7 +199,7 @@ cdef inline int unigram_segment(const Tables* t, Workspace* w) except -1 nogil:
             stop += 1
         size = w.items[stop - 1].end - origin
         searched = (
-            size <= SPAN and not t.s.byte_fallback
+            size <= SPAN and not t.byte_fallback
             and lattice_search(t, w, w.labels.data + origin, size)
         )
         for i in range(first, stop):

@@ -17,7 +17,7 @@ cdef struct Edge:
 
 cdef inline int32_t* found_end(const Tables* t, Workspace* w, const Item* item) noexcept nogil:
     """An item's ids are written backwards from here: one to a label, or four with byte fallback."""
-    return w.found.data + (item.end << 2 * t.s.byte_fallback)
+    return w.found.data + (item.end << 2 * t.byte_fallback)
 
 
 cdef inline int32_t* spell_unknown(
@@ -29,11 +29,11 @@ cdef inline int32_t* spell_unknown(
     cdef Py_ssize_t i, j
     for i in range(count - 1, -1, -1):
         for j in range(utf8_write(points[i], text) - 1, -1, -1):
-            if t.byte_ids[text[j]] == NO_ID:
-                (end - 1)[0] = t.s.unk_id
+            if t.unigram.byte_ids[text[j]] == NO_ID:
+                (end - 1)[0] = t.unigram.unk_id
                 return end - 1
             ids -= 1
-            ids[0] = t.byte_ids[text[j]]
+            ids[0] = t.unigram.byte_ids[text[j]]
     return ids
 
 
@@ -45,12 +45,13 @@ cdef inline int viterbi_forward(
     cdef double before, total
     cdef Py_ssize_t start, at
     cdef const Node* node
-    for at in range(t.s.longest + 1):
+    cdef bint unknown
+    for at in range(t.unigram.longest_piece + 1):
         sums[at] = -INFINITY
     sums[0] = 0
     for start in range(size):
         before = sums[start & LONGEST_PIECE]
-        sums[(start + t.s.longest) & LONGEST_PIECE] = -INFINITY
+        sums[(start + t.unigram.longest_piece) & LONGEST_PIECE] = -INFINITY
         if labels[start] == BREAK:
             sums[(start + 1) & LONGEST_PIECE] = 0
             edges[start] = Edge(NO_ID, 1)
@@ -59,7 +60,8 @@ cdef inline int viterbi_forward(
         at = start
         while node != NULL:
             if node.id != NO_ID:
-                total = before + t.scores[-1 if at == start and node.id == t.s.unk_id else node.id]
+                unknown = at == start and node.id == t.unigram.unk_id
+                total = before + t.unigram.scores[-1 if unknown else node.id]
                 if total > sums[(at + 1) & LONGEST_PIECE]:
                     sums[(at + 1) & LONGEST_PIECE] = total
                     edges[at] = Edge(node.id, at + 1 - start)
@@ -75,15 +77,15 @@ cdef inline int viterbi_segment(const Tables* t, Workspace* w, Item* item) excep
     cdef Edge* edges = <Edge*>w.last_edges.data
     viterbi_forward(t, w, w.labels.data + item.start, at, edges)
     cdef int32_t* ids = found_end(t, w, item)
-    cdef int32_t id
+    cdef int32_t id, unk_id = t.unigram.unk_id
     while at:
         end = at
         id = edges[at - 1].id
         at -= edges[at - 1].length
-        while id == t.s.unk_id and at and edges[at - 1].id == id:
+        while id == unk_id and at and edges[at - 1].id == id:
             at -= edges[at - 1].length
         # The unk piece, spelled out and standing alone, is a piece like any other.
-        if id == t.s.unk_id and t.s.byte_fallback and not 1 < edges[end - 1].length == end - at:
+        if id == unk_id and t.byte_fallback and not 1 < edges[end - 1].length == end - at:
             ids = spell_unknown(t, w.label_points.data + item.start + at, end - at, ids)
         elif id != NO_ID:
             ids -= 1

@@ -7,9 +7,9 @@ from raytok._kernels.workspace cimport Item, Workspace
 
 
 cdef inline const Node* continuation_step(const Tables* t, int32_t label) noexcept nogil:
-    if t.s.continuation >= 0:
-        return trie_step(t.nodes, t.nodes + t.s.continuation, label)
-    return t.nodes + label if t.s.continuation == -1 else NULL
+    if t.wordpiece.continuation >= 0:
+        return trie_step(t.nodes, t.nodes + t.wordpiece.continuation, label)
+    return t.nodes + label if t.wordpiece.continuation == -1 else NULL
 
 
 cdef inline const int32_t* wordpiece_word(
@@ -37,8 +37,8 @@ cdef inline const int32_t* wordpiece_word(
         node = continuation_step(t, start[0])
     while start[0] != BREAK:
         start += 1
-    if id == NO_ID or start - word > t.s.longest:
-        cursor[0][0] = t.s.unk_id
+    if id == NO_ID or start - word > t.wordpiece.longest_word:
+        cursor[0][0] = t.wordpiece.unk_id
         ids = cursor[0] + 1
     cursor[0] = ids
     return start

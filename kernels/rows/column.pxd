@@ -34,7 +34,7 @@ cdef struct Cell:
     int status
 
 
-cdef struct Source:
+cdef struct Cells:
     PyObject** strings  # each a str or None; or NULL, and then:
     const uint8_t* data
     const int64_t* offsets
@@ -55,15 +55,15 @@ cdef inline Cell str_cell(PyObject* text) noexcept nogil:
     )
 
 
-cdef inline Cell source_cell(const Source* source, Py_ssize_t row) noexcept nogil:
-    row *= source.step
-    if source.strings != NULL:
-        return str_cell(source.strings[row])
+cdef inline Cell cell_at(const Cells* cells, Py_ssize_t row) noexcept nogil:
+    row *= cells.step
+    if cells.strings != NULL:
+        return str_cell(cells.strings[row])
     return Cell(
-        source.data + source.offsets[row] * unit_size(source.form),
-        source.offsets[row + 1] - source.offsets[row],
-        source.form,
-        WHOLE if source.statuses == NULL else source.statuses[row],
+        cells.data + cells.offsets[row] * unit_size(cells.form),
+        cells.offsets[row + 1] - cells.offsets[row],
+        cells.form,
+        WHOLE if cells.statuses == NULL else cells.statuses[row],
     )
 
 

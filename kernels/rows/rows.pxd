@@ -8,7 +8,7 @@ from raytok._kernels.tables cimport Tables
 from raytok._kernels.workspace cimport Workspace
 
 
-cdef struct Layout:
+cdef struct RowRules:
     const int32_t* specials  # the template's ids: before, between and after the sides
     Py_ssize_t before
     Py_ssize_t between
@@ -46,21 +46,21 @@ cdef inline Py_ssize_t side_length(
 
 
 cdef inline int encode_single(
-    const Tables* t, Workspace* w, const Layout* layout, Cell cell
+    const Tables* t, Workspace* w, const RowRules* rules, Cell cell
 ) except -1 nogil:
     """Append a row of one text to w.out; return its Status."""
     if cell.status != WHOLE:
         return cell.status
-    cdef Py_ssize_t kept = min(layout.budget, layout.first_cap)
-    ints_extend(&w.out, layout.specials, layout.before)
+    cdef Py_ssize_t kept = min(rules.budget, rules.first_cap)
+    ints_extend(&w.out, rules.specials, rules.before)
     cdef Py_ssize_t start = w.out.size
     cdef int status = encode_cell(t, w, cell, kept + 1, &w.out)
     if status == WHOLE and w.out.size - start > kept:
         w.out.size = start + kept
-        if layout.strategy == ONLY_SECOND and 0 < kept < layout.first_cap:
+        if rules.strategy == ONLY_SECOND and 0 < kept < rules.first_cap:
             return NO_ROOM
         status = TRUNCATED
-    ints_extend(&w.out, layout.specials + layout.before, layout.after)
+    ints_extend(&w.out, rules.specials + rules.before, rules.after)
     return status
 
 
@@ -81,31 +81,31 @@ cdef inline bint truncate(
 
 
 cdef inline int encode_pair(
-    const Tables* t, Workspace* w, const Layout* layout, Side* first, Side* second,
+    const Tables* t, Workspace* w, const RowRules* rules, Side* first, Side* second,
     int32_t* pair_start,
 ) except -1 nogil:
     """Append a row of two texts to w.out; return its Status."""
     if first.cell.status != WHOLE or second.cell.status != WHOLE:
         return max(first.cell.status, second.cell.status)
-    cdef Py_ssize_t budget = layout.budget, enough = budget + 1
-    cdef Py_ssize_t a = side_length(t, w, first, enough, layout.first_cap)
+    cdef Py_ssize_t budget = rules.budget, enough = budget + 1
+    cdef Py_ssize_t a = side_length(t, w, first, enough, rules.first_cap)
     cdef Py_ssize_t b = side_length(
-        t, w, second, enough if layout.strategy == ONLY_FIRST else max(enough - a, a),
-        layout.second_cap,
+        t, w, second, enough if rules.strategy == ONLY_FIRST else max(enough - a, a),
+        rules.second_cap,
     )
     # The odd token of an odd budget goes to the longer side, so read on until one side ends.
-    while a == b == enough and budget & 1 and layout.strategy == LONGEST_FIRST:
+    while a == b == enough and budget & 1 and rules.strategy == LONGEST_FIRST:
         enough *= 4
-        a = side_length(t, w, first, enough, layout.first_cap)
-        b = side_length(t, w, second, enough, layout.second_cap)
+        a = side_length(t, w, first, enough, rules.first_cap)
+        b = side_length(t, w, second, enough, rules.second_cap)
     if first.status != WHOLE or second.status != WHOLE:
         return max(first.status, second.status)
-    if not truncate(layout.strategy, budget, &a, &b):
+    if not truncate(rules.strategy, budget, &a, &b):
         return NO_ROOM
-    pair_start[0] = layout.before + a + layout.between
-    ints_extend(&w.out, layout.specials, layout.before)
+    pair_start[0] = rules.before + a + rules.between
+    ints_extend(&w.out, rules.specials, rules.before)
     ints_extend(&w.out, first.ids.data, a)
-    ints_extend(&w.out, layout.specials + layout.before, layout.between)
+    ints_extend(&w.out, rules.specials + rules.before, rules.between)
     ints_extend(&w.out, second.ids.data, b)
-    ints_extend(&w.out, layout.specials + layout.before + layout.between, layout.after)
+    ints_extend(&w.out, rules.specials + rules.before + rules.between, rules.after)
     return TRUNCATED if a < first.ids.size or b < second.ids.size else WHOLE

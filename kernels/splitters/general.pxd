@@ -6,7 +6,7 @@ from raytok._kernels.ints cimport Ints, ints_extend, ints_put, ints_reset
 from raytok._kernels.lattice cimport unigram_segment
 from raytok._kernels.normalize cimport Points, normalize, points_slice
 from raytok._kernels.queue cimport ends_word, queue_clear, queue_end_word, queue_item, queue_point
-from raytok._kernels.tables cimport ALWAYS, FIRST, Tables
+from raytok._kernels.tables cimport ALWAYS, FIRST, WORDPIECE, Tables
 from raytok._kernels.trie cimport BREAK, NO_ID, NORMALIZED_TOKENS, RAW_TOKENS
 from raytok._kernels.utf8 cimport utf8_read
 from raytok._kernels.wordpiece cimport wordpiece_segment
@@ -19,8 +19,8 @@ cdef enum:
 
 cdef inline int segment(const Tables* t, Workspace* w) except -1 nogil:
     """Give every queued item its ids, by the tokenizer's model."""
-    ints_reset(&w.found, w.labels.size << 2 * t.s.byte_fallback)
-    if t.s.wordpiece:
+    ints_reset(&w.found, w.labels.size << 2 * t.byte_fallback)
+    if t.model == WORDPIECE:
         wordpiece_segment(t, w)
     else:
         unigram_segment(t, w)
@@ -66,7 +66,7 @@ cdef inline int encode_plain(
             flush_words(t, w, out)
         queue_point(
             t, w, text.data[i],
-            t.s.prepend == ALWAYS or (t.s.prepend == FIRST and at_start and i == 0),
+            t.prepend == ALWAYS or (t.prepend == FIRST and at_start and i == 0),
         )
     return flush_words(t, w, out) if w.labels.size else 0
 
@@ -112,6 +112,6 @@ cdef inline int is_plain(
     cdef Points text = Points(w.raw.data, w.raw.size)
     if find_added(t, RAW_TOKENS, text, 0).id != NO_ID:
         return False
-    if t.s.normalized_tokens:
+    if t.normalized_tokens:
         normalize(t, w, &text)
     return find_added(t, NORMALIZED_TOKENS, text, 0).id == NO_ID

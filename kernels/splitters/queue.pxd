@@ -20,7 +20,7 @@ cdef inline int queue_put(
 ) except -1 nogil:
     ints_reserve(&w.labels, 1)
     ints_put(&w.labels, label)
-    if t.s.byte_fallback:
+    if t.byte_fallback:
         ints_reserve(&w.label_points, 1)
         ints_put(&w.label_points, point)
     w.in_word = label != BREAK
@@ -32,12 +32,12 @@ cdef inline int queue_end_word(const Tables* t, Workspace* w) except -1 nogil:
 
 
 cdef inline bint is_marker(const Tables* t, int32_t point) noexcept nogil:
-    return t.s.marker >= 0 and (point == 32 or point == t.s.marker)
+    return t.marker >= 0 and (point == 32 or point == t.marker)
 
 
 cdef inline bint ends_word(const Tables* t, int32_t point) noexcept nogil:
     """Whether the word before this character is over."""
-    return char_of(t, point).flags & (SPLITS | ALONE) or (t.s.marker_splits and is_marker(t, point))
+    return char_of(t, point).flags & (SPLITS | ALONE) or (t.marker_splits and is_marker(t, point))
 
 
 cdef inline int queue_point(
@@ -50,7 +50,7 @@ cdef inline int queue_point(
     if char.flags & SPLITS:
         return 0
     if is_marker(t, point) or (prepend and not w.in_word):
-        queue_put(t, w, char_of(t, t.s.marker).label, t.s.marker)
+        queue_put(t, w, char_of(t, t.marker).label, t.marker)
     if not is_marker(t, point):
         queue_put(t, w, char.label, point)
     if char.flags & ALONE:

@@ -1,11 +1,11 @@
-# The fast path, for a window in which each word can be encoded without its neighbours.
+# The fast path, for a section in which each word can be encoded without its neighbours.
 #
-# The window is split at spaces and line feeds. Each pass then runs over all of its words, so that
+# The section is split at spaces and line feeds. Each pass then runs over all of its words, so that
 # cache misses overlap: hash and prefetch; probe the word cache; label the misses straight from
 # their bytes, one glyph to a character; segment them together; copy out the ids.
 #
-# It gives up on a window that holds an added token, invalid UTF-8, or characters that normalize
-# together. raytok/compiler/shortcuts.py checks that a pipeline allows it at all.
+# It gives up on a section that holds an added token, invalid UTF-8, or characters that normalize
+# together. raytok/tokenizing/compiler/shortcuts.py checks that a pipeline allows it at all.
 from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
@@ -52,7 +52,7 @@ cdef inline Py_ssize_t find_words(Workspace* w, Py_ssize_t size) noexcept nogil:
     cdef uint64_t gaps, changes, carry = 1
     cdef Py_ssize_t at, i, j, count
     for at in range(0, size + 1, 64):
-        gaps = bytes_equal(w.window + at, 32, 10)
+        gaps = bytes_equal(w.section + at, 32, 10)
         changes = gaps ^ (gaps << 1 | carry)
         carry = gaps >> 63
         count = count_bits(changes)
@@ -73,7 +73,7 @@ cdef inline Py_ssize_t probe_words(Workspace* w, Py_ssize_t words) noexcept nogi
     cdef Py_ssize_t i, misses = 0
     cdef Slot* slot
     for i in range(words):
-        key_make(w.keys + i, w.window + w.bounds[2 * i], word_size(w, i))
+        key_make(w.keys + i, w.section + w.bounds[2 * i], word_size(w, i))
         w.slots[i] = key_slot(w.keys + i)
         prefetch(w.cache + w.slots[i])
     for i in range(words):
@@ -93,7 +93,7 @@ cdef inline int queue_indirect(const Tables* t, Workspace* w, int32_t point) exc
         if w.spare.data[i] == 32:  # runs of spaces collapse in every pipeline that comes here
             queue_end_word(t, w)
         elif w.spare.data[i] != STARTER:
-            queue_point(t, w, w.spare.data[i], t.s.prepend == ALWAYS)
+            queue_point(t, w, w.spare.data[i], t.prepend == ALWAYS)
     return 0
 
 
@@ -105,7 +105,7 @@ cdef inline int queue_word(
     cdef const uint32_t* glyphs = t.glyphs
     cdef const uint8_t* at = word
     cdef const uint8_t* end = word + size
-    cdef Py_ssize_t start = w.labels.size, marked = t.s.prepend == ALWAYS
+    cdef Py_ssize_t start = w.labels.size, marked = t.prepend == ALWAYS
     cdef int32_t* labels = w.labels.data + start
     cdef uint32_t glyph, before = 0, joined = 0, seen = 0
     cdef int32_t point
@@ -153,11 +153,11 @@ cdef inline int encode_misses(
     const Tables* t, Workspace* w, Py_ssize_t misses, Py_ssize_t size
 ) except -1 nogil:
     cdef Py_ssize_t i, word, room = 2 * size + 2
-    cdef int32_t marker = char_of(t, max(t.s.marker, 0)).label
+    cdef int32_t marker = char_of(t, max(t.marker, 0)).label
     queue_clear(w, room)
     for i in range(misses):
         word = w.misses[i]
-        if not queue_word(t, w, w.window + w.bounds[2 * word], word_size(w, word), room, marker):
+        if not queue_word(t, w, w.section + w.bounds[2 * word], word_size(w, word), room, marker):
             return False
     segment(t, w)
     for i in range(misses):
@@ -169,9 +169,9 @@ cdef inline int encode_misses(
 cdef inline int encode_words(
     const Tables* t, Workspace* w, const uint8_t* text, Py_ssize_t size, Ints* out
 ) except -1 nogil:
-    """Append the ids of at most WINDOW_MAX bytes; or append nothing and return False."""
-    memcpy(w.window, text, size)  # vector loads then never pass the end of the caller's memory
-    memset(w.window + size, 32, 64)
+    """Append the ids of at most SECTION_MAX bytes; or append nothing and return False."""
+    memcpy(w.section, text, size)  # vector loads then never pass the end of the caller's memory
+    memset(w.section + size, 32, 64)
     cdef Py_ssize_t words = find_words(w, size)
     cdef Py_ssize_t misses = probe_words(w, words), i, count
     if misses and not encode_misses(t, w, misses, size):
@@ -187,7 +187,7 @@ cdef inline int encode_words(
     out.size = ids - out.data
     cdef const Item* item
     cdef Py_ssize_t word
-    for i in range(misses):  # last, since a miss may evict a word that this window found
+    for i in range(misses):  # last, since a miss may evict a word that this section found
         word = w.misses[i]
         item = w.items + i
         slot_fill(w.cache + w.slots[word], w.keys + word, word_size(w, word), item.ids, item.count)

@@ -37,7 +37,7 @@ cdef inline Match find_added(
     cdef const Node* node
     cdef const Token* token
     cdef Py_ssize_t start = lowest, end = 0, i
-    if not (t.s.raw_tokens if group == RAW_TOKENS else t.s.normalized_tokens):
+    if not (t.raw_tokens if group == RAW_TOKENS else t.normalized_tokens):
         start = text.size
     while start < text.size:
         token = NULL

@@ -4,7 +4,7 @@ from libc.stdint cimport int32_t
 from raytok._kernels.tables cimport Tables, char_of
 
 
-cdef enum:  # Char.kind, in the order of GRAPHEME_KINDS in raytok/compiler/unicode.py
+cdef enum:  # Char.kind, in the order of GRAPHEME_KINDS in raytok/tokenizing/compiler/unicode.py
     OTHER, CR, LF, CONTROL, PREPEND, REGIONAL, PICTURE, CONSONANT
     JAMO_L, JAMO_V, JAMO_T, JAMO_LV, JAMO_LVT
     SPACING_MARK, JOINER, EXTEND, CONJUNCT_EXTEND, LINKER  # these attach to what precedes them

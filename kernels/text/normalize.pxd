@@ -78,7 +78,7 @@ cdef inline uint32_t cluster_mapping(const Tables* t, Points cluster) noexcept n
     cdef uint64_t key = <uint64_t>cluster.data[0] << 42
     for i in range(1, min(cluster.size, 3)):
         key |= <uint64_t>cluster.data[i] << (42 - 21 * i)
-        low, high = 0, t.s.cluster_count
+        low, high = 0, t.cluster_count
         while low < high:
             middle = (low + high) // 2
             if t.cluster_keys[middle] == key:
@@ -153,7 +153,7 @@ cdef inline int normalize(const Tables* t, Workspace* w, Points* text) except -1
     """Run every step on `text`, which then points into the workspace or at part of itself."""
     cdef Step step
     cdef int i
-    for i in range(t.s.step_count):
+    for i in range(t.step_count):
         step = t.steps[i]
         if step.kind == STRIP_LEFT:
             text[0] = points_slice(text[0], whitespace_end(t, text[0], 0), text.size)

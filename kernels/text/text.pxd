@@ -1,5 +1,5 @@
-# One text, cut into windows that encode to the same ids apart as together. Cutting keeps the
-# scratch small, lets one odd word slow only its own window, and stops a long text early.
+# One text, cut into sections that encode to the same ids apart as together. Cutting keeps the
+# scratch small, lets one odd word slow only its own section, and stops a long text early.
 from libc.stdint cimport int32_t, uint8_t
 
 from raytok._kernels.general cimport encode_general
@@ -7,11 +7,11 @@ from raytok._kernels.ints cimport Ints
 from raytok._kernels.tables cimport CLOSES, ENDS, GLYPHS, STARTS, Tables
 from raytok._kernels.utf8 cimport utf8_continues, utf8_read
 from raytok._kernels.words cimport encode_words, is_separator
-from raytok._kernels.workspace cimport WINDOW_MAX, Workspace, note_progress
+from raytok._kernels.workspace cimport SECTION_MAX, Workspace, note_progress
 
 
 cdef enum:
-    WINDOW = 4096
+    SECTION = 4096
     TAIL = 64
 
 
@@ -28,7 +28,7 @@ cdef struct Text:
 
 
 cdef struct Cut:
-    Py_ssize_t end  # of this window; -1 for no cut
+    Py_ssize_t end  # of this section; -1 for no cut
     Py_ssize_t next
 
 
@@ -47,7 +47,7 @@ cdef inline int edge_before(const Tables* t, Text text, Py_ssize_t at) noexcept 
 
 
 cdef inline bint may_end(const Tables* t, Text text, Py_ssize_t at) noexcept nogil:
-    return t.s.splits_whitespace or edge_before(t, text, at) & ENDS
+    return t.splits_whitespace or edge_before(t, text, at) & ENDS
 
 
 cdef inline Cut find_cut(
@@ -80,12 +80,12 @@ cdef inline Py_ssize_t find_closer(
     return 0
 
 
-cdef inline int encode_window(
+cdef inline int encode_section(
     const Tables* t, Workspace* w, Text text, Py_ssize_t size, Ints* out
 ) except -1 nogil:
     """Append the ids of the first `size` bytes; return whether those are valid UTF-8."""
     note_progress(w, size)
-    if t.s.fast and size <= WINDOW_MAX and may_end(t, text, size):
+    if t.fast and size <= SECTION_MAX and may_end(t, text, size):
         if encode_words(t, w, text.data, size, out):
             return True
     return encode_general(t, w, text.data, size, out)
@@ -100,24 +100,24 @@ cdef inline int encode_text(
     while text.size and out.size < goal:
         cut = Cut(-1, -1)
         before = out.size
-        reach = min(5 * min(goal - before, WINDOW) + 16, WINDOW)  # a token is 4 to 5 bytes
-        while t.s.windows and cut.end < 0 and reach < text.size:
+        reach = min(5 * min(goal - before, SECTION) + 16, SECTION)  # a token is 4 to 5 bytes
+        while t.sections and cut.end < 0 and reach < text.size:
             stop = min(2 * reach, text.size)
             cut = find_cut(t, text, reach, stop)
             if cut.end < 0 and stop < text.size and reach // 4 >= goal - before:
                 # A very long word: its start may be enough.
                 closer = find_closer(t, text, reach, stop)
-                if closer and encode_window(t, w, text, closer, out) and out.size >= goal:
+                if closer and encode_section(t, w, text, closer, out) and out.size >= goal:
                     return DONE
                 out.size = before
             reach = stop
         if cut.end < 0 and text.partial:
             return STARVED
-        if cut.end < 0 and t.s.fast and not may_end(t, text, text.size):
+        if cut.end < 0 and t.fast and not may_end(t, text, text.size):
             cut = find_cut(t, text, max(text.size - TAIL, 0), text.size)
         if cut.end < 0:
             cut = Cut(text.size, text.size)
-        if not encode_window(t, w, text, cut.end, out):
+        if not encode_section(t, w, text, cut.end, out):
             return INVALID
         text.data += cut.next
         text.size -= cut.next

@@ -1,6 +1,3 @@
-import numpy as np
-from numpy.typing import NDArray
-
 ALONE: int
 ALWAYS: int
 BASE_SHIFT: int
@@ -33,6 +30,5 @@ STRIP_RIGHT: int
 WATCHED: int
 WHITESPACE: int
 WORD: int
-
-def parse_float(text: str) -> float: ...
-def read_charsmap(units: NDArray[np.uint32], most: int) -> list[tuple[bytes, int]]: ...
+UNIGRAM: int
+WORDPIECE: int

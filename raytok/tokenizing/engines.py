@@ -1,15 +1,13 @@
-"""The two engines that turn text into ids. Rows are always cut and framed by the kernel."""
+"""The two engines that turn text into ids. Rows are always cut and put together by the kernel."""
 
-import contextlib
 import itertools
 import os
-from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
 from raytok._kernels import codes, encoder
-from raytok.errors import InvalidTokenizerError
+from raytok.tokenizing.compiler.library import library_errors, load_library
 from raytok.tokenizing.image import Image
 from raytok.tokenizing.pages import best_kind
 
@@ -24,20 +22,17 @@ class LibraryEngine:
     """Hugging Face's `tokenizers`, for a pipeline that the kernel lacks."""
 
     def __init__(self, image: Image) -> None:
-        import tokenizers
-
-        with _library_errors(f"{image.header['reason']}, and tokenizers refuses it"):
-            self._tokenizer = tokenizers.Tokenizer.from_buffer(image.arrays["source"].tobytes())
+        self._tokenizer = load_library(image.arrays["source"].tobytes(), image.header["reason"])
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
         self._tokenizer.post_processor = None
         self._control: list[int] = []
         if not image.header["control_tokens"]:
             self._tokenizer.encode_special_tokens = True
-            special, framing = image.header["control"]
+            special, template_ids = image.header["control"]
             unknown = ("<unk>", "[UNK]", getattr(self._tokenizer.model, "unk_token", None))
             ids = (self._tokenizer.token_to_id(text) for text in special if text not in unknown)
-            self._control = [*framing, *(id for id in ids if id is not None)]
+            self._control = [*template_ids, *(id for id in ids if id is not None)]
 
     def encode(self, values: list[str | bytes | None], repeats: bool) -> encoder.Column:
         """Return the values' ids, without special tokens, as a column for the kernel."""
@@ -55,21 +50,11 @@ class LibraryEngine:
         return encoder.Column.from_buffers(flat, offsets, statuses, repeats)
 
     def _ids(self, texts: list[str]) -> list[NDArray[np.int32]]:
-        with _library_errors("tokenizers cannot encode with this tokenizer.json"):
+        with library_errors("tokenizers cannot encode with this tokenizer.json"):
             encodings = self._tokenizer.encode_batch_fast(texts, add_special_tokens=False)
         rows = [np.array(encoding.ids, np.int32) for encoding in encodings]
         # A model's own vocabulary can still spell a control token; such an id is left out.
         return [row[~np.isin(row, self._control)] for row in rows] if self._control else rows
-
-
-@contextlib.contextmanager
-def _library_errors(what: str) -> Iterator[None]:
-    try:
-        yield
-    except (KeyboardInterrupt, SystemExit, MemoryError):
-        raise
-    except BaseException as error:  # a panic in the library is not an Exception
-        raise InvalidTokenizerError(f"{what}: {error}") from None
 
 
 def _checked(value: str | bytes | None) -> tuple[str, int]:

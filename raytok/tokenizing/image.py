@@ -18,7 +18,7 @@ from raytok._kernels.machine import Pages
 from raytok.errors import ModelError
 from raytok.tokenizing.pages import best_kind, granted_kind
 
-FORMAT = 2  # raise it with any change to the arrays' layout, or to what the compiler puts in them
+FORMAT = 3  # raise it with any change to the arrays' layout, or to what the compiler puts in them
 PREFIX = struct.Struct("<II")
 
 

@@ -17,8 +17,8 @@ class Characters:
     """One record for every code point, and the normalizer's steps. See kernels/tables.pxd."""
 
     def __init__(self, spec: Spec) -> None:
-        self.table = np.zeros(tables.STARTER + BLOCK, CHAR)
-        self.table["label"] = trie.UNKNOWN
+        self.records = np.zeros(unicode.MASK_SIZE, CHAR)
+        self.records["label"] = trie.UNKNOWN
         self.mappings = [0, 0]  # mapping 0 leaves a character as it is, and 1 deletes it
         self.clusters: dict[str, str] = {}  # Precompiled's keys of several characters
         self._cluster_mappings: dict[int, int] = {}
@@ -46,13 +46,16 @@ class Characters:
 
     def mapped(self, point: int) -> list[int]:
         """What a character becomes by itself, less the spaces that SPACED adds."""
-        start = int(self.table["mapping"][point])
-        return self.mappings[start + 1 : start + 1 + self.mappings[start]] if start else [point]
+        start = int(self.records["mapping"][point])
+        return self.stored(start) if start else [point]
+
+    def stored(self, mapping: int) -> list[int]:
+        return self.mappings[mapping + 1 : mapping + 1 + self.mappings[mapping]]
 
     def arrays(self) -> dict[str, NDArray]:
-        """The kernel's arrays, with equal blocks of the table stored once."""
+        """The kernel's arrays, with equal blocks of records stored once."""
         numbers: dict[bytes, int] = {}
-        rows = self.table.view(np.uint8).reshape(-1, BLOCK * CHAR.itemsize)
+        rows = self.records.view(np.uint8).reshape(-1, BLOCK * CHAR.itemsize)
         blocks = [numbers.setdefault(row.tobytes(), len(numbers)) for row in rows]
         keys = sorted(self._cluster_mappings)
         return {
@@ -69,7 +72,7 @@ class Characters:
 
     def _flag(self, name: str, flags: int) -> None:
         if flags:
-            self.table["flags"][unicode.members(name)] |= flags
+            self.records["flags"][unicode.members(name)] |= flags
 
     def _store(self, points: Sequence[int]) -> int:
         self.mappings += [len(points), *points]
@@ -77,9 +80,9 @@ class Characters:
 
     def _add_precompiled(self, step: Precompiled) -> None:
         self.steps.append((tables.MAP_CLUSTERS, 0))
-        for kind, bounds in unicode.tables()["graphemes"].items():
-            self.table["kind"][unicode.expand(bounds)] = unicode.GRAPHEME_KIND[kind]
-        mappings = self.table["mapping"]
+        for kind, bounds in unicode.properties()["graphemes"].items():
+            self.records["kind"][unicode.expand(bounds)] = unicode.GRAPHEME_KIND[kind]
+        mappings = self.records["mapping"]
         for key, value in step.mapping.items():
             mapping = self._store([ord(char) for char in value])
             if len(key) == 1:
@@ -92,20 +95,20 @@ class Characters:
     def _add_bert(self, step: BertNormalizer) -> None:
         self.steps.append((tables.MAP_POINTS, 0))
         self._flag("chinese", tables.SPACED * step.handle_chinese_chars)
-        lowercase = unicode.tables()["lowercase"] if step.lowercase else {}
+        lowercase = unicode.properties()["lowercase"] if step.lowercase else {}
         final = {char: [ord(c) for c in value] for char, value in lowercase.items()}
         changed = dict(final)
         if step.strip_accents:
             self.steps.append((tables.ORDER_MARKS, 0))
-            classes = unicode.tables()["combining"]
-            self.table["kind"][[ord(char) for char in classes]] = list(classes.values())
+            classes = unicode.properties()["combining"]
+            self.records["kind"][[ord(char) for char in classes]] = list(classes.values())
             for char in map(chr, unicode.members("accents").tolist()):
                 final[char] = [] if char in classes else [tables.STARTER]
             changed = final | {
                 char: [point for part in parts for point in final.get(part, (ord(part),))]
                 for char, parts in unicode.decompositions().items()
             }
-        mappings = self.table["mapping"]
+        mappings = self.records["mapping"]
         mappings[[ord(char) for char in changed]] = [self._store(v) for v in changed.values()]
         if step.clean_text:
             mappings[unicode.members("whitespace")] = self._store([32])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from raytok._kernels import tables
+from raytok._kernels import parsing
 
 MOST_PREFIXES = 500_000  # the usual map has 23,000
 LONGEST_VALUE = 256  # bytes; the usual map's is 33
@@ -15,7 +15,7 @@ def read_charsmap(blob: bytes) -> dict[str, str]:
         raise ValueError("its size field does not fit its length")
     units, values = np.frombuffer(blob[4 : 4 + size], np.uint32), blob[4 + size :]
     mapping = {}
-    for key, start in tables.read_charsmap(units, MOST_PREFIXES):
+    for key, start in parsing.read_charsmap(units, MOST_PREFIXES):
         end = values.find(0, start, start + LONGEST_VALUE + 1)
         if end < 0:
             raise ValueError(f"the value of {key!r} does not end within {LONGEST_VALUE} bytes")

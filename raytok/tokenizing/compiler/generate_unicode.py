@@ -12,7 +12,7 @@ from typing import Any
 import regex
 from tokenizers import AddedToken, Tokenizer, models, normalizers, pre_tokenizers
 
-from raytok.tokenizing.compiler.unicode import GRAPHEME_KINDS, HANGUL, TABLES
+from raytok.tokenizing.compiler.unicode import GRAPHEME_KINDS, HANGUL, PROPERTIES_FILE
 
 CHARS = [chr(point) for point in range(0x110000) if not 0xD800 <= point <= 0xDFFF]
 
@@ -72,4 +72,4 @@ def generate() -> dict[str, Any]:
 
 if __name__ == "__main__":
     lines = (f'"{k}":{json.dumps(v, separators=(",", ":"))}' for k, v in generate().items())
-    TABLES.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    PROPERTIES_FILE.write_text("{\n" + ",\n".join(lines) + "\n}\n")

@@ -7,10 +7,11 @@ import json
 import numpy as np
 from numpy.typing import NDArray
 
-from raytok._kernels import tables, trie
+from raytok._kernels import encoder, parsing, tables, trie
 from raytok.errors import InvalidTokenizerError, UnsupportedTokenizerError
 from raytok.tokenizing.compiler.characters import Characters
 from raytok.tokenizing.compiler.fields import Field
+from raytok.tokenizing.compiler.library import load_library
 from raytok.tokenizing.compiler.shortcuts import build_shortcuts
 from raytok.tokenizing.compiler.spec import Spec, parse_spec
 from raytok.tokenizing.compiler.special_tokens import (
@@ -21,7 +22,6 @@ from raytok.tokenizing.compiler.special_tokens import (
 )
 from raytok.tokenizing.compiler.unicode import code_points
 from raytok.tokenizing.compiler.vocabulary import build_vocabulary
-from raytok.tokenizing.engines import LibraryEngine, kernel_encoder
 from raytok.tokenizing.image import Image
 
 
@@ -40,11 +40,11 @@ def compile_image(source: bytes, control_tokens: bool, exact_scores: bool = Fals
 
 def _compile(source: bytes, control_tokens: bool, exact_scores: bool) -> Image:
     try:
-        root = Field(json.loads(source, parse_float=float if exact_scores else tables.parse_float))
+        root = Field(json.loads(source, parse_float=float if exact_scores else parsing.parse_float))
     except ValueError as error:
         raise InvalidTokenizerError(f"it is not JSON: {error}") from None
     single, pair = parse_templates(root)
-    framing = {id for t in (single, pair) for id in t.before + t.between + t.after}
+    template_ids = {id for t in (single, pair) for id in t.before + t.between + t.after}
     header = {
         "single": dataclasses.asdict(single),
         "pair": dataclasses.asdict(pair),
@@ -54,16 +54,16 @@ def _compile(source: bytes, control_tokens: bool, exact_scores: bool) -> Image:
     try:
         spec, hidden = parse_spec(root), set()
         if not control_tokens:
-            hidden = framing | {token.id for token in spec.added if token.special}
+            hidden = template_ids | {token.id for token in spec.added if token.special}
             spec = dataclasses.replace(spec, added=[t for t in spec.added if t.id not in hidden])
         arrays, settings = _kernel_tables(spec, hidden)
         return Image.pack(header | {"settings": settings}, arrays)
     except UnsupportedTokenizerError as error:
+        reason = f"the kernel lacks {error}"
         special = [token.content for token in parse_added_tokens(root) if token.special]
-        header |= {"reason": f"the kernel lacks {error}", "control": [special, sorted(framing)]}
-        image = Image.pack(header, {"source": np.frombuffer(source, np.uint8)})
-        LibraryEngine(image)  # fails now, and not from the cache, if the library refuses the file
-        return image
+        load_library(source, reason)  # fails now, and not from the cache, on a file that it refuses
+        header |= {"reason": reason, "control": [special, sorted(template_ids)]}
+        return Image.pack(header, {"source": np.frombuffer(source, np.uint8)})
 
 
 def _kernel_tables(spec: Spec, hidden: set[int]) -> tuple[dict[str, NDArray], dict[str, int]]:
@@ -71,7 +71,7 @@ def _kernel_tables(spec: Spec, hidden: set[int]) -> tuple[dict[str, NDArray], di
     spellings = _spell(spec.added, chars)
     vocabulary = build_vocabulary(spec, spellings, hidden)
     labels = trie.FIRST_LABEL + np.arange(len(vocabulary.alphabet))
-    chars.table["label"][vocabulary.alphabet] = labels
+    chars.records["label"][vocabulary.alphabet] = labels
     arrays, settings = build_shortcuts(spec, chars, spellings, vocabulary.arrays["closers"])
     settings |= {
         "marker": ord(split.marker) if split.marker else -1,
@@ -90,12 +90,13 @@ def _spell(tokens: list[AddedToken], chars: Characters) -> dict[AddedToken, str]
     spellings = {token: token.content for token in tokens}
     normalized = [token for token in tokens if token.normalized]
     if normalized:
-        encoder = kernel_encoder(chars.arrays(), chars.settings())
-        for token in normalized:
-            spellings[token] = "".join(map(chr, encoder.normalize(code_points(token.content))))
+        contents = [code_points(token.content) for token in normalized]
+        results = encoder.normalize_texts(chars.arrays(), chars.settings(), contents)
+        for token, points in zip(normalized, results, strict=True):
+            spellings[token] = "".join(map(chr, points))
     if not all(spellings.values()) or len({spellings[t] for t in normalized}) < len(normalized):
         raise UnsupportedTokenizerError("added_tokens: tokens that normalize to nothing or alike")
-    firsts = chars.table["flags"][[ord(spelling[0]) for spelling in spellings.values()]]
+    firsts = chars.records["flags"][[ord(spelling[0]) for spelling in spellings.values()]]
     if any(token.rstrip for token in tokens) and (firsts & tables.WHITESPACE).any():
         raise UnsupportedTokenizerError("added_tokens: rstrip beside a token of leading whitespace")
     return spellings

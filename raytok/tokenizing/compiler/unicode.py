@@ -1,18 +1,21 @@
-"""Reads the character tables that generate_unicode.py wrote."""
+"""Reads the character properties that generate_unicode.py wrote."""
 
 import functools
 import json
 import unicodedata
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-TABLES = Path(__file__).with_name("unicode.json")
+PROPERTIES_FILE = Path(__file__).with_name("unicode.json")
+Mask = NDArray[np.bool_]
+MASK_SIZE = 0x110080  # every code point, and a block more for the kernel's STARTER
 HANGUL = range(0xAC00, 0xD7A4)
 
-# The classes of kernels/grapheme.pxd, in its order. A later one overrides an earlier one.
+# The classes of kernels/text/grapheme.pxd, in its order. A later one overrides an earlier one.
 GRAPHEME_KINDS = {
     "other": "",
     "cr": r"\p{GCB=CR}",
@@ -37,8 +40,8 @@ GRAPHEME_KIND = {name: number for number, name in enumerate(GRAPHEME_KINDS)}
 
 
 @functools.cache
-def tables() -> dict[str, Any]:
-    return json.loads(TABLES.read_bytes())
+def properties() -> dict[str, Any]:
+    return json.loads(PROPERTIES_FILE.read_bytes())
 
 
 def expand(bounds: list[int]) -> NDArray[np.int64]:
@@ -48,14 +51,21 @@ def expand(bounds: list[int]) -> NDArray[np.int64]:
 
 
 def members(name: str) -> NDArray[np.int64]:
-    return expand(tables()[name])
+    return expand(properties()[name])
 
 
 def decompositions() -> dict[str, str]:
     """Each character's NFD, where it differs. Hangul's is the same in every Unicode version."""
     hangul = {char: unicodedata.normalize("NFD", char) for char in map(chr, HANGUL)}
-    return tables()["decompositions"] | hangul
+    return properties()["decompositions"] | hangul
 
 
 def code_points(text: str) -> NDArray[np.int32]:
     return np.frombuffer(text.encode("utf-32-le"), np.int32)
+
+
+def among(texts: Iterable[str]) -> Mask:
+    """Mark, among all code points, those that the texts hold."""
+    found = np.zeros(MASK_SIZE, bool)
+    found[code_points("".join(texts))] = True
+    return found

@@ -1,4 +1,4 @@
-"""Turns a vocabulary and its added tokens into the trie of kernels/trie.pxd."""
+"""Turns a vocabulary and its added tokens into the trie of kernels/models/trie.pxd."""
 
 from dataclasses import dataclass
 
@@ -105,7 +105,9 @@ def _finish_unigram(model: Unigram, result: Vocabulary, longest: int) -> None:
         ids = dict(zip(model.pieces, model.ids, strict=True))
         byte_ids = [ids.get(f"<0x{byte:02X}>", trie.NO_ID) for byte in range(256)]
         result.arrays["byte_ids"] = np.array(byte_ids, np.int32)
-    result.settings.update(longest=longest, byte_fallback=model.byte_fallback)
+    result.settings.update(
+        model=tables.UNIGRAM, longest_piece=longest, byte_fallback=model.byte_fallback
+    )
 
 
 def _finish_wordpiece(model: WordPiece, result: Vocabulary) -> None:
@@ -117,4 +119,6 @@ def _finish_wordpiece(model: WordPiece, result: Vocabulary) -> None:
             slot = -2
             break
         slot = base + int(labels[0])
-    result.settings.update(wordpiece=True, longest=model.longest_word, continuation=slot)
+    result.settings.update(
+        model=tables.WORDPIECE, longest_word=model.longest_word, continuation=slot
+    )
