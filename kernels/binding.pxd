@@ -5,10 +5,13 @@
 cimport numpy as cnp
 from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t, uint64_t
 
+from raytok._kernels.merges cimport BUCKET_BITS
 from raytok._kernels.tables cimport (
     BLOCK_BITS,
+    BPE,
     GLYPHS,
     STARTER,
+    TRAITS,
     UNIGRAM,
     WORDPIECE,
     Char,
@@ -71,6 +74,31 @@ cdef inline int bind_wordpiece(Tables* t, dict arrays, dict settings) except -1:
     return bind_queue(t, arrays, settings)
 
 
+cdef inline int bind_byte_level(Tables* t, dict arrays, dict settings) except -1:
+    t.bytes.pattern = settings["pattern"]
+    t.bytes.digits = settings["digits"]
+    t.bytes.prefix_space = settings["prefix_space"]
+    t.bytes.traits = <const uint8_t*>take(arrays, "traits", TRAITS + 1)
+    t.bytes.trait_rules = <const uint8_t*>take(arrays, "trait_rules", 1 << 16)
+    t.bytes.byte_rules = <const uint8_t*>take(arrays, "byte_rules", 1 << 16)
+    t.bytes.joins = <const uint32_t*>take(arrays, "joins", (1 << settings["join_bits"]) // 8)
+    t.bytes.join_shift = 32 - settings["join_bits"]
+    return 0
+
+
+cdef inline int bind_bpe(Tables* t, dict arrays, dict settings) except -1:
+    bits = settings["merge_bits"]
+    t.bpe.merges.slots = <const uint64_t*>take(arrays, "merge_slots", 8 << bits)
+    t.bpe.merges.pilots = <const uint32_t*>take(arrays, "merge_pilots", 4 << (bits - BUCKET_BITS))
+    t.bpe.merges.shift = 64 - bits
+    t.bpe.merged = <const int32_t*>take(arrays, "merged", 4 * settings["merge_count"])
+    t.bpe.byte_ids = <const int32_t*>take(arrays, "byte_ids", 4 * 256)
+    t.bpe.byte_ranks = <const int32_t*>take(arrays, "byte_ranks", 4 << 16)
+    if settings["ignore_merges"]:
+        t.bpe.byte_labels = <const int32_t*>take(arrays, "byte_labels", 4 * 256)
+    return bind_byte_level(t, arrays, settings)
+
+
 cdef inline int bind_tables(Tables* t, dict arrays, dict settings) except -1:
     """Fill a zeroed Tables. The caller keeps the arrays alive."""
     bind_normalizer(t, arrays, settings)
@@ -87,4 +115,6 @@ cdef inline int bind_tables(Tables* t, dict arrays, dict settings) except -1:
         return bind_unigram(t, arrays, settings)
     if t.model == WORDPIECE:
         return bind_wordpiece(t, arrays, settings)
+    if t.model == BPE:
+        return bind_bpe(t, arrays, settings)
     raise ValueError(f"there is no model of kind {t.model}")

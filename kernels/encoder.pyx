@@ -14,8 +14,9 @@ from raytok._kernels.binding cimport address, bind_normalizer, bind_tables
 from raytok._kernels.codes cimport MISSING, ORDINARY, TRANSPARENT, WHOLE
 from raytok._kernels.column cimport IDS, UTF8, Cells, cell_at, str_cell, unit_size
 from raytok._kernels.ints cimport KEPT, Ints
-from raytok._kernels.normalize cimport Points, normalize
+from raytok._kernels.normalize cimport normalize
 from raytok._kernels.pages cimport SANITIZING, pages_map, pages_unmap
+from raytok._kernels.points cimport Points
 from raytok._kernels.rows cimport RowRules, Side, encode_pair, encode_single, side_set
 from raytok._kernels.tables cimport Tables
 from raytok._kernels.workspace cimport Workspace, workspace_poison, workspace_trim

@@ -1,6 +1,7 @@
 # The read-only tables of one tokenizer. raytok/tokenizing/compiler builds them.
 from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t, uint64_t
 
+from raytok._kernels.merges cimport Merges
 from raytok._kernels.trie cimport Node
 
 
@@ -10,12 +11,15 @@ cpdef enum:  # Char.flags
     SPLITS = 4  # the pre-tokenizer drops it and ends the word
     ALONE = 8  # the pre-tokenizer makes it a word
     SPACED = 16  # the normalizer puts spaces around it
+    REPLACED = 32  # NFC never leaves it as it is
+    COMPOSES_BACK = 64  # NFC may compose it with a character before it
+    COMPOSES_ON = 128  # a mark after it may change it, or a character before it
 
 
 cdef struct Char:
     uint32_t mapping  # 0 if it stays; else an index into `mappings`: a count, then code points
     uint16_t label
-    uint8_t kind  # its grapheme class for Precompiled, its combining class for BertNormalizer
+    uint8_t kind  # its grapheme class for Precompiled, else its combining class
     uint8_t flags
 
 
@@ -37,10 +41,14 @@ cpdef enum:  # Tables.edges, by raw character
     STARTS = 1  # a text may be cut at a separator before it
     ENDS = 2  # a text may be cut at a separator after it
     CLOSES = 4  # what follows cannot change the tokens up to it, unless that JOINS it
+    # For byte-level pipelines, where a text may be cut between any ENDS and STARTS:
+    STABLE = 8  # NFC does not let it change the character before it
+    HEADS = 16  # an added token goes on after it
+    TAILS = 32  # an added token holds it, past its first character
 
 
 cpdef enum:  # Step.kind
-    MAP_CLUSTERS, MAP_POINTS, ORDER_MARKS, STRIP_LEFT, STRIP_RIGHT, COLLAPSE_SPACES
+    MAP_CLUSTERS, MAP_POINTS, ORDER_MARKS, STRIP_LEFT, STRIP_RIGHT, COLLAPSE_SPACES, COMPOSE
 
 
 cpdef enum:  # Tables.prepend
@@ -70,8 +78,58 @@ cdef struct Step:
     uint32_t mapping  # what COLLAPSE_SPACES writes
 
 
+cpdef enum:  # the low bits of ByteLevelTables.traits: what a split pattern sees in a character
+    SYMBOL, LETTER, NUMBER, APOSTROPHE, SPACE, NEWLINE, BLANK
+
+
+cpdef enum:
+    CATEGORY_MASK = 7
+    DIGIT = 8  # the Digits step splits at it; the bits above this one only choose a rule
+    TRAITS = 0x40000  # code points from here on share the last traits
+    ASTRAL = 0xD800  # stands for any character of four bytes, where only 16 bits are decoded
+
+
+cpdef enum:  # a rule: what holds between two characters, or two bytes
+    CUT = 1  # the text on each side encodes to the same ids alone
+    LOOSE = 2  # of characters: that is so unless a merge joins them
+    JOINED = 2  # of bytes: a merge joins them, and holds only part of a character
+    CHECK = 4  # NFC may act here, or an added token start with these bytes
+    WIDE = 8  # of bytes: they part two characters that are not both ASCII
+
+
+cpdef enum:  # ByteLevelTables.pattern
+    GPT2, QWEN, LLAMA3
+
+
+cpdef enum:  # ByteLevelTables.digits
+    NO_DIGITS, DIGIT_RUNS, SINGLE_DIGITS
+
+
+cpdef enum:
+    JOIN_HASH = 0x2C1B3C6D  # a pair's bit in `joins` is the top of (first << 16 | second) * this
+
+
+cdef struct ByteLevelTables:
+    const uint8_t* traits  # by code point
+    const uint8_t* trait_rules  # by first << 8 | second
+    const uint8_t* byte_rules  # by first | second << 8
+    const uint32_t* joins  # a bit is set for each two whole characters that a merge joins
+    int32_t join_shift
+    int32_t pattern
+    int32_t digits
+    bint prefix_space
+
+
 cpdef enum:  # Tables.model
-    UNIGRAM, WORDPIECE
+    UNIGRAM, WORDPIECE, BPE
+
+
+cdef struct BpeTables:
+    Merges merges
+    const int32_t* merged  # by rank: the id of the piece that the merge makes
+    const int32_t* byte_ids  # NO_ID for a byte that is dropped
+    const int32_t* byte_ranks  # the first merge of two bytes, by first | second << 8
+    const int32_t* byte_labels  # for ignore_merges, to find whole pieces in the trie; else NULL
 
 
 cdef struct UnigramTables:
@@ -111,6 +169,8 @@ cdef struct Tables:
     bint marker_splits
     bint splits_whitespace
 
+    ByteLevelTables bytes  # BPE's pre-tokenizers
+
     # Shortcuts
     bint sections  # whether a text may be cut into sections
     bint fast  # whether a section may take the fast path
@@ -122,6 +182,7 @@ cdef struct Tables:
     bint byte_fallback
     UnigramTables unigram
     WordPieceTables wordpiece
+    BpeTables bpe
 
 
 cdef inline const Char* char_of(const Tables* t, int32_t point) noexcept nogil:

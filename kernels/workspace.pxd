@@ -9,11 +9,15 @@ from raytok._kernels.trie cimport LANES
 
 
 cdef enum:
-    SECTION_MAX = 16384  # bytes that words.pxd takes at once
+    SECTION_MAX = 16384  # bytes that lookup.pxd takes at once
     WORDS_MAX = SECTION_MAX // 2 + 1
     SPAN = 16384  # labels that lattice.pxd takes at once
     ID_STRIDE = SPAN + 80  # so that the rows of `edge_ids` fall into different cache sets
     BLOCK = 128  # labels that are walked together; 64 is as fast, and 256 is 5% slower
+    CHAINS = 32  # pre-tokens that bpe.pxd merges together; they fill half of a 32 kB cache
+    PLACE_BITS = 6
+    PLACES = 1 << PLACE_BITS
+    MARGIN = 64  # readable bytes before a section's copy
 
 
 cdef struct Item:  # queued labels whose ids are wanted together
@@ -28,6 +32,14 @@ cdef struct Walk:
     uint32_t place
 
 
+cdef struct Chain:  # a pre-token while it merges; see bpe.pxd
+    int32_t ranks[PLACES]
+    int32_t ids[PLACES]
+    uint64_t live
+    int32_t* tally
+    uint64_t unused[6]  # keeps the next chain's ranks on a cache line's start
+
+
 cdef struct Gap:  # AddressSanitizer sees an array's overrun only if it runs into poison
     uint64_t unused[8]
 
@@ -35,6 +47,10 @@ cdef struct Gap:  # AddressSanitizer sees an array's overrun only if it runs int
 cdef struct Workspace:
     Slot cache[SLOTS]
     Gap after_cache
+
+    # bpe.pxd
+    Chain chains[CHAINS]
+    Gap after_chains
 
     # lattice.pxd
     int32_t edge_scores[BLOCK * LANES]
@@ -48,10 +64,10 @@ cdef struct Workspace:
     Walk walks[BLOCK + 16]
     Gap after_walks
 
-    # words.pxd
+    # lookup.pxd
     Key keys[WORDS_MAX + 1]
     Gap after_keys
-    uint8_t section[SECTION_MAX + 128]
+    uint8_t section[MARGIN + SECTION_MAX + 128]
     Gap after_section
     uint16_t bounds[SECTION_MAX + 128]
     Gap after_bounds
@@ -63,6 +79,20 @@ cdef struct Workspace:
     Gap after_counts
     const int32_t* sources[WORDS_MAX]
     Gap after_sources
+
+    # pairs.pxd: a value for each byte of a section
+    uint8_t rules[WORDS_MAX + 128]
+    Gap after_rules
+    uint16_t befores[WORDS_MAX + 128]
+    Gap after_befores
+    uint16_t afters[WORDS_MAX + 128]
+    Gap after_afters
+
+    # byte_level.pxd, bpe.pxd and tournament.pxd
+    Ints bytes
+    Ints traits
+    Py_ssize_t chain_count
+    Ints tournament
 
     # queue.pxd
     Ints labels
@@ -82,6 +112,7 @@ cdef struct Workspace:
     Ints raw
     Ints normal
     Ints spare
+    Ints decomposed
 
     # rows.pxd and column.pxd
     Ints utf8
@@ -106,6 +137,10 @@ cdef inline void workspace_poison(Workspace* w) noexcept nogil:
     poison(&w.after_slots, sizeof(Gap))
     poison(&w.after_counts, sizeof(Gap))
     poison(&w.after_sources, sizeof(Gap))
+    poison(&w.after_chains, sizeof(Gap))
+    poison(&w.after_rules, sizeof(Gap))
+    poison(&w.after_befores, sizeof(Gap))
+    poison(&w.after_afters, sizeof(Gap))
     poison(&w.after_items, sizeof(Gap))
     poison(&w.after_sums, sizeof(Gap))
 
@@ -118,6 +153,10 @@ cdef inline void workspace_trim(Workspace* w, Py_ssize_t kept) noexcept nogil:
     ints_trim(&w.raw, kept)
     ints_trim(&w.normal, kept)
     ints_trim(&w.spare, kept)
+    ints_trim(&w.decomposed, kept)
+    ints_trim(&w.bytes, kept)
+    ints_trim(&w.traits, kept)
+    ints_trim(&w.tournament, kept)
     ints_trim(&w.utf8, kept)
     ints_trim(&w.first, kept)
     ints_trim(&w.second, kept)

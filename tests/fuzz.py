@@ -20,12 +20,13 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import tokenizers
-from generate import awkward_text, tiny_spec, tiny_text
+from generate import any_tiny_spec, awkward_text, tiny_text
 from reference import both, load_both, mismatches, precompiled, source, write_spec
 
 import raytok
 
 MODELS = ["mmarco", "mxbai", "bge-base", "bge-v2-m3", "ms-marco"]
+MODELS += ["modernbert", "smollm2", "roberta-prefixed", "llama3-like"]
 JUNK = [None, -1, 0, 1, 2**31, 2**70, 1e300, -0.5, True, "", "a", " ", "\ud800", "A", [], [[]], {}]
 
 
@@ -117,7 +118,7 @@ def places(value):
 
 
 def fuzz_json(rng, folder):
-    spec = copy.deepcopy(tiny_spec(rng))
+    spec = copy.deepcopy(any_tiny_spec(rng))
     spec["post_processor"] = json.loads(source("ms-marco").read_bytes())["post_processor"]
     for _ in range(rng.randint(0, 2)):
         parent, key = rng.choice(list(places(spec)))
@@ -142,7 +143,7 @@ def fuzz_charsmap(rng, folder):
 
 
 def fuzz_image(rng, folder):
-    path = write_spec(folder, tiny_spec(rng))
+    path = write_spec(folder, any_tiny_spec(rng))
     cache = Path(os.environ["RAYTOK_CACHE"])
     before = set(cache.glob("*.v*"))
     raytok.Tokenizer.from_pretrained(path)
@@ -152,15 +153,16 @@ def fuzz_image(rng, folder):
     return True
 
 
-def fuzz_pipelines(rng, folder):
+def fuzz_pipelines(rng, folder, make_spec=any_tiny_spec):
     """Whole tokenizers with tiny vocabularies, where ties and odd pipelines are common."""
-    tokenizer, oracle = load_both(write_spec(folder, tiny_spec(rng)))
+    tokenizer, oracle = load_both(write_spec(folder, make_spec(rng)))
     texts = [tiny_text(rng) for _ in range(150)] + [tiny_text(rng, 400) for _ in range(10)]
     texts += ["a" * 45, tiny_text(rng, 9000)]
     assert mismatches(tokenizer, oracle, texts) == []
-    limit = rng.randrange(12)
-    expected = [encoding.ids[:limit] for encoding in oracle.encode_batch_fast(texts)]
-    assert tokenizer.encode_batch(texts, max_length=limit).to_arrow().to_pylist() == expected
+    whole = [encoding.ids for encoding in oracle.encode_batch_fast(texts)]
+    for limit in (rng.randrange(12), rng.randrange(200)):
+        got = tokenizer.encode_batch(texts, max_length=limit).to_arrow().to_pylist()
+        assert got == [ids[:limit] for ids in whole]
     return tokenizer.backend == "kernel"
 
 

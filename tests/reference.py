@@ -24,10 +24,19 @@ HUB = {
     "t5": "google-t5/t5-small",  # much unknown text, 103 added tokens
     "ms-marco": MS_MARCO,  # WordPiece, lowercased and without accents
     "mbert": "google-bert/bert-base-multilingual-cased",  # WordPiece, cased
-    "roberta": ROBERTA,  # BPE, which the library encodes
+    "roberta": ROBERTA,  # BPE, with normalized added tokens, of which <mask> strips to its left
+    "gpt2": "openai-community/gpt2",  # BPE, with no template
+    "modernbert": "answerdotai/ModernBERT-base",  # NFC, and added tokens that are runs of spaces
+    "smollm2": "HuggingFaceTB/SmolLM2-135M-Instruct",  # Digits, and bytes that have no piece
 }
 EDITED = ("bge-base", "bge-v2-m3", "gte")  # xlm-roberta-base's vocabulary in other pipelines
-KERNEL_MODELS = [name for name in (*HUB, *EDITED) if name != "roberta"]
+BPE_EDITS = {
+    "roberta-prefixed": "roberta",  # ByteLevel with its prefix space
+    "roberta-library": "roberta",  # with a step that changes no id, but which the kernel lacks
+    "llama3-like": "modernbert",  # Llama 3's pattern, and ignore_merges
+}
+BPE_MODELS = ["roberta", "gpt2", "modernbert", "smollm2", "qwen", "roberta-prefixed", "llama3-like"]
+KERNEL_MODELS = list(dict.fromkeys([*HUB, *EDITED, *BPE_MODELS]))
 
 DATA = Path(os.environ.get("RAYTOK_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 needs_data = pytest.mark.skipif(
@@ -39,6 +48,26 @@ CASES = [
 ]
 
 METASPACE = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "always", "split": True}
+BYTE_LEVEL = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
+PATTERNS = {
+    "gpt2": r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+",
+    **{
+        name: r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|"
+        + numbers
+        + r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+        for name, numbers in (("qwen", r"\p{N}"), ("llama3", r"\p{N}{1,3}"))
+    },
+}
+
+
+def split_bytes(pattern):
+    """The pre-tokenizers of a byte-level pipeline that has a pattern of its own."""
+    split = {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated"}
+    return [split | {"invert": False}, BYTE_LEVEL | {"use_regex": False}]
+
+
+def in_sequence(steps):
+    return {"type": "Sequence", "pretokenizers": steps}
 
 
 def collapse(content):
@@ -59,6 +88,31 @@ def source(name):
     """The path of a model's tokenizer.json."""
     if name in HUB:
         return find_model(HUB[name]).tokenizer_path
+    edit = _qwen if name == "qwen" else _edited_bpe if name in BPE_EDITS else _edited_unigram
+    return write_spec(Path(os.environ["RAYTOK_CACHE"], name), edit(name))
+
+
+def _qwen(name):
+    """NFC, a Split pattern, merges as pairs, and a vocabulary that joins much of Chinese."""
+    if not DATA.exists():
+        pytest.skip(needs_data.kwargs["reason"])
+    return json.loads(gzip.decompress((DATA / "tokenizers" / f"{name}.json.gz").read_bytes()))
+
+
+def _edited_bpe(name):
+    spec = json.loads(source(BPE_EDITS[name]).read_bytes())
+    if name == "roberta-prefixed":
+        spec["pre_tokenizer"]["add_prefix_space"] = True
+    elif name == "roberta-library":
+        spec["normalizer"] = {"type": "Replace", "pattern": {"String": "a"}, "content": "a"}
+    else:
+        spec["pre_tokenizer"] = in_sequence(split_bytes(PATTERNS["llama3"]))
+        spec["model"]["ignore_merges"] = True
+        del spec["model"]["merges"][::50]  # so that some pieces are only ever found whole
+    return spec
+
+
+def _edited_unigram(name):
     spec = json.loads(source("xlm-roberta").read_bytes())
     spec["added_tokens"][-1] |= {"lstrip": True, "normalized": name == "bge-base"}
     if name == "gte":
@@ -75,7 +129,7 @@ def source(name):
         after = [collapse(" ")] if name == "bge-base" else [strip(False, True), collapse("▁")]
         spec["normalizer"] = {"type": "Sequence", "normalizers": [precompiled(), *after]}
         spec["pre_tokenizer"] = METASPACE
-    return write_spec(Path(os.environ["RAYTOK_CACHE"], name), spec)
+    return spec
 
 
 def write_spec(folder, spec):

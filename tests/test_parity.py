@@ -5,8 +5,9 @@ import random
 
 import pytest
 from fuzz import fuzz_pipelines
-from generate import awkward_text, tiny_spec
+from generate import awkward_text, tiny_bpe_spec, tiny_spec
 from reference import (
+    BPE_MODELS,
     CASES,
     DATA,
     KERNEL_MODELS,
@@ -24,13 +25,14 @@ from reference import (
 
 CHARS = [chr(point) for point in range(0x110000) if not 0xD800 <= point <= 0xDFFF]
 PIPELINES = ["mmarco", "mxbai", "bge-base", "bge-v2-m3", "ms-marco", "mbert"]
+PIPELINES += ["modernbert", "qwen", "smollm2"]
 STRATEGIES = ["longest_first", "only_first", "only_second"]
 
 
-@pytest.mark.parametrize("name", [*KERNEL_MODELS, "roberta"])
+@pytest.mark.parametrize("name", [*KERNEL_MODELS, "roberta-library"])
 def test_tricky_and_generated_texts(name):
     tokenizer, oracle = both(name)
-    assert tokenizer.backend == ("tokenizers" if name == "roberta" else "kernel")
+    assert tokenizer.backend == ("tokenizers" if name == "roberta-library" else "kernel")
     rng = random.Random(name)
     texts = CASES + [awkward_text(rng) for _ in range(6000)]
     texts += [awkward_text(rng, 6000) for _ in range(20)]
@@ -41,7 +43,7 @@ def test_tricky_and_generated_texts(name):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", KERNEL_MODELS)
 def test_the_corpus(name, exhaustive):
-    texts = corpus() if exhaustive or name == "mmarco" else corpus()[::16]
+    texts = corpus() if exhaustive or name in ("mmarco", "qwen") else corpus()[::16]
     assert mismatches(*both(name), texts) == []
 
 
@@ -63,7 +65,20 @@ def test_the_unicode_test_files(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", KERNEL_MODELS)
+@pytest.mark.parametrize("name", BPE_MODELS)
+def test_every_code_point_in_the_split_patterns(name, exhaustive):
+    """Beside each kind of character that a pattern knows, and where NFC could act on it."""
+    if not exhaustive and name not in ("modernbert", "qwen"):
+        pytest.skip("runs with --exhaustive")
+    near = CHARS if exhaustive else [c for c in CHARS[:0x20000] if not "\u3500" < c < "\u9f00"]
+    texts = [f"a{c}b {c}1{c}!'{c}e  {c}\n" for c in near]
+    texts += [f"{c}\u0301 \u0345{c}\u0334" for c in near]
+    texts += ["a".join(CHARS[i : i + 64]) for i in range(0x3500, len(CHARS), 64)]
+    assert mismatches(*both(name), texts) == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name in KERNEL_MODELS if name not in BPE_MODELS])
 def test_every_code_point(name, exhaustive):
     """Alone, in a word, as a mark on a character that has a mapping, and under a mark."""
     if not exhaustive and name not in ("mmarco", "ms-marco"):
@@ -74,7 +89,7 @@ def test_every_code_point(name, exhaustive):
     assert mismatches(*both(name), texts) == []
 
 
-@pytest.mark.parametrize("name", [*PIPELINES, "t5", "roberta"])
+@pytest.mark.parametrize("name", [*PIPELINES, "t5", "roberta", "roberta-library"])
 def test_truncated_pairs_and_single_texts(name):
     tokenizer, oracle = both(name)
     rng = random.Random(name)
@@ -93,7 +108,7 @@ def test_truncated_pairs_and_single_texts(name):
                 assert got == expected_row(oracle, text, pairs and pairs[row], max_length, strategy)
 
 
-@pytest.mark.parametrize("name", [*PIPELINES, "t5"])
+@pytest.mark.parametrize("name", [*PIPELINES, "t5", "roberta-prefixed", "llama3-like"])
 def test_an_early_stop_gives_the_start_of_the_whole(name):
     tokenizer, oracle = both(name)
     rng = random.Random(name)
@@ -107,7 +122,7 @@ def test_an_early_stop_gives_the_start_of_the_whole(name):
             assert got.tolist() == whole[:limit]
 
 
-@pytest.mark.parametrize("name", ["mmarco", "mxbai", "ms-marco"])
+@pytest.mark.parametrize("name", ["mmarco", "mxbai", "ms-marco", "modernbert", "qwen"])
 @pytest.mark.parametrize(
     "unit",
     [
@@ -123,16 +138,21 @@ def test_an_early_stop_gives_the_start_of_the_whole(name):
         "\ufdfa",
         "a\x01",
         ". ",
+        " \n",
+        "😀",
     ],
 )
 def test_long_runs(name, unit):
-    texts = [f"x{unit * (size // len(unit))}y z" for size in (33, 600, 5000, 17_000)]
+    texts = [
+        f"x{unit * (size // len(unit))}y z" for size in (29, 30, 33, 61, 62, 600, 5000, 17_000)
+    ]
     assert mismatches(*both(name), texts) == []
 
 
-def test_tiny_vocabularies_in_random_pipelines(tmp_path):
-    in_kernel = [fuzz_pipelines(random.Random(seed), tmp_path) for seed in range(120)]
-    assert sum(in_kernel) > 110
+@pytest.mark.parametrize(("make_spec", "least"), [(tiny_spec, 110), (tiny_bpe_spec, 90)])
+def test_tiny_vocabularies_in_random_pipelines(make_spec, least, tmp_path):
+    in_kernel = [fuzz_pipelines(random.Random(seed), tmp_path, make_spec) for seed in range(120)]
+    assert sum(in_kernel) > least
 
 
 @pytest.mark.parametrize("content", " ▁")

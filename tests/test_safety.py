@@ -85,7 +85,7 @@ def test_ctrl_c_ends_a_long_call(tokenizer, threads):
 @pytest.mark.slow
 @pytest.mark.parametrize("level", [level for level in SIMD_LEVELS if level != SIMD])
 def test_the_other_simd_builds_are_exact_too(level):
-    wanted = "tiny or ((tricky or long_runs) and (mmarco or ms-marco))"
+    wanted = "tiny or ((tricky or long_runs) and (mmarco or ms-marco or modernbert))"
     parity = os.path.join(os.path.dirname(__file__), "test_parity.py")
     command = [sys.executable, "-m", "pytest", "-q", parity, "-k", wanted]
     done = subprocess.run(

@@ -35,7 +35,7 @@ CONTAINERS = {
         [pa.array(part).dictionary_encode() for part in (texts[:3], texts[3:])]
     ),
 }
-engines = pytest.mark.parametrize("name", ["mmarco", "roberta"])
+engines = pytest.mark.parametrize("name", ["mmarco", "roberta", "roberta-library"])
 
 
 def rows(batch):
@@ -165,7 +165,9 @@ def test_threads_give_the_same_batch(tokenizer):
     assert np.array_equal(one.pair_starts, three.pair_starts)
 
 
-@pytest.mark.parametrize("name", ["mmarco", "mxbai", "t5", "ms-marco", "roberta"])
+@pytest.mark.parametrize(
+    "name", ["mmarco", "mxbai", "t5", "ms-marco", "roberta", "roberta-library", "smollm2", "qwen"]
+)
 def test_without_control_tokens_no_text_gives_one(name):
     plain = raytok.Tokenizer.from_pretrained(source(name), control_tokens=False)
     default, oracle = both(name)

@@ -19,7 +19,8 @@
 typedef int32_t vec __attribute__((vector_size(4 * WIDTH)));
 
 /* vec_next(a, b) is a's lanes from the second on, then b's first.
- * bytes_equal(p, x, y) has a bit for each of 64 bytes that is x or y. */
+ * bytes_equal(p, x, y) has a bit for each of 64 bytes that is x or y, and bytes_with(p, x)
+ * for each that shares a bit with x. vec_least(a) is the lowest lane. */
 #if defined(RAYTOK_AVX512)
 #define vec_max(a, b) (vec) _mm512_max_epi32((__m512i)(a), (__m512i)(b))
 #define vec_min(a, b) (vec) _mm512_min_epi32((__m512i)(a), (__m512i)(b))
@@ -30,6 +31,10 @@ INLINE uint64_t bytes_equal(const uint8_t *p, char x, char y) {
     return _mm512_cmpeq_epi8_mask(v, _mm512_set1_epi8(x)) |
            _mm512_cmpeq_epi8_mask(v, _mm512_set1_epi8(y));
 }
+INLINE uint64_t bytes_with(const uint8_t *p, char x) {
+    return _mm512_test_epi8_mask(_mm512_loadu_si512(p), _mm512_set1_epi8(x));
+}
+#define vec_least(a) _mm512_reduce_min_epi32((__m512i)(a))
 #elif defined(RAYTOK_AVX2)
 #define vec_max(a, b) (vec) _mm256_max_epi32((__m256i)(a), (__m256i)(b))
 #define vec_min(a, b) (vec) _mm256_min_epi32((__m256i)(a), (__m256i)(b))
@@ -44,6 +49,11 @@ INLINE uint64_t bytes_equal(const uint8_t *p, char x, char y) {
         bits |= (uint64_t)(uint32_t)_mm256_movemask_epi8(v) << i;
     }
     return bits;
+}
+INLINE int32_t vec_least(vec a) {
+    __m128i m = _mm_min_epi32(_mm256_castsi256_si128((__m256i)a), _mm256_extracti128_si256((__m256i)a, 1));
+    m = _mm_min_epi32(m, _mm_shuffle_epi32(m, 0x4E));
+    return _mm_cvtsi128_si32(_mm_min_epi32(m, _mm_shuffle_epi32(m, 0xB1)));
 }
 #else
 INLINE vec vec_max(vec a, vec b) { return b ^ ((a ^ b) & (a > b)); }
@@ -68,6 +78,18 @@ INLINE uint64_t bytes_equal(const uint8_t *p, char x, char y) {
     }
     return bits;
 }
+INLINE int32_t vec_least(vec a) {
+    a = vec_min(a, vec_move(a, 2, 3, 0, 1));
+    return vec_min(a, vec_move(a, 1, 0, 3, 2))[0];
+}
+#endif
+#if WIDTH < 16
+INLINE uint64_t bytes_with(const uint8_t *p, char x) {
+    typedef char chars __attribute__((vector_size(4 * WIDTH), aligned(1), may_alias));
+    chars kept[16 / WIDTH];
+    for (int i = 0; i < 16 / WIDTH; i++) kept[i] = ((const chars *)p)[i] & x;
+    return ~bytes_equal((const uint8_t *)kept, 0, 0);
+}
 #endif
 
 /* Sixteen int32 values in as many registers as that takes. */
@@ -90,14 +112,19 @@ INLINE lanes lanes_shift(lanes a, int32_t last) {
     EACH(vec_next(a.part[i], i + 1 < PARTS ? a.part[(i + 1) % PARTS] : (vec){0} + last));
 }
 INLINE int32_t lanes_first(lanes a) { return a.part[0][0]; }
+INLINE int32_t lanes_least(lanes a) {
+    _Pragma("GCC unroll 4") for (int i = 1; i < PARTS; i++) a.part[0] = vec_min(a.part[0], a.part[i]);
+    return vec_least(a.part[0]);
+}
 INLINE void lanes_store(int32_t *p, lanes a) {
     _Pragma("GCC unroll 4") for (int i = 0; i < PARTS; i++) ((loose_vec *)p)[i] = a.part[i];
 }
 
-/* Thirty-two bytes at a time: to = (from ^ flip) & mask, and a comparison. */
+/* Thirty-two bytes at a time: to = (from where mask is set, else fill), and a comparison. */
 typedef uint64_t block __attribute__((vector_size(32), aligned(1), may_alias));
-INLINE void block_mask(void *to, const void *from, uint64_t flip, const void *mask) {
-    *(block *)to = (*(const block *)from ^ flip) & *(const block *)mask;
+INLINE void block_blend(void *to, const void *from, const void *mask, char fill) {
+    typedef char chars __attribute__((vector_size(32), aligned(1), may_alias));
+    *(chars *)to = ((*(const chars *)from ^ fill) & *(const chars *)mask) ^ fill;
 }
 INLINE void block_copy(void *to, const void *from) { *(block *)to = *(const block *)from; }
 INLINE int block_equal(const void *a, const void *b) {
@@ -109,6 +136,7 @@ INLINE int block_equal(const void *a, const void *b) {
 #endif
 }
 
+INLINE uint16_t load16(const uint8_t *p) { uint16_t x; memcpy(&x, p, 2); return x; }
 INLINE uint32_t load32(const uint8_t *p) { uint32_t x; memcpy(&x, p, 4); return x; }
 INLINE int lowest_bit(uint64_t x) {
 #if WIDTH > 4
@@ -117,6 +145,7 @@ INLINE int lowest_bit(uint64_t x) {
     return x ? __builtin_ctzll(x) : 64;
 #endif
 }
+INLINE int highest_bit(uint64_t x) { return 63 ^ __builtin_clzll(x); }
 /* A choice that the compiler must not turn into a branch. */
 INLINE int32_t pick(int32_t flag, int32_t yes, int32_t no) {
     __asm__("" : "+r"(yes), "+r"(no));

@@ -25,10 +25,10 @@ cdef Py_ssize_t link_keys(
 ) except -1:
     """Number the nodes as the keys first reach them, after one for each label; return the count."""
     cdef int bits = int(len(labels) + 1).bit_length()
-    cdef int32_t[::1] children = np.zeros(1 << bits, np.int32)
+    cdef int32_t[::1] hashed = np.zeros(1 << bits, np.int32)
     cdef Py_ssize_t count = alphabet, key, at, i
     cdef int32_t node, child, label
-    cdef uint64_t place, mask = len(children) - 1
+    cdef uint64_t place, mask = len(hashed) - 1
     for node in range(alphabet):
         branches[node] = Branch(node, -1, 0, 0, -1, node)
     for i in range(len(order)):
@@ -39,16 +39,17 @@ cdef Py_ssize_t link_keys(
             child = branches[node].child
             if child and branches[child].label != label:  # the first child is not hashed
                 place = ((<uint64_t>node << 16 | label) * 0x9E3779B97F4A7C15ULL) >> (64 - bits)
-                while children[place] and not (
-                    branches[children[place]].parent == node and branches[children[place]].label == label
+                while hashed[place] and not (
+                    branches[hashed[place]].parent == node
+                    and branches[hashed[place]].label == label
                 ):
                     place = (place + 1) & mask
-                if not children[place]:
-                    children[place] = count
+                if not hashed[place]:
+                    hashed[place] = count
                     branches[count] = Branch(label, -1, 0, branches[child].sibling, node, 0)
                     branches[child].sibling = count
                     count += 1
-                child = children[place]
+                child = hashed[place]
             elif not child:
                 child = branches[node].child = count
                 branches[count] = Branch(label, -1, 0, 0, node, 0)

@@ -4,9 +4,10 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t
 from libc.string cimport memcmp
 
 from raytok._kernels.codes cimport MAX_TEXT, MISSING, NOT_UTF8, OVERSIZED, SURROGATE, WHOLE
+from raytok._kernels.cuts cimport Text
 from raytok._kernels.ints cimport Ints, ints_extend, ints_reset
 from raytok._kernels.tables cimport Tables
-from raytok._kernels.text cimport DONE, STARVED, Text, encode_text
+from raytok._kernels.text cimport DONE, STARVED, encode_text
 from raytok._kernels.utf8 cimport utf8_from_units
 from raytok._kernels.workspace cimport Workspace
 

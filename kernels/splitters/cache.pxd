@@ -2,11 +2,11 @@
 #
 #   | key: 32 bytes | 7 ids | count |
 #
-# A key is the word's bytes, each XOR 0x20, then zeros. No word holds a space, so the key fixes
-# the word and its length, and a zeroed slot matches no word.
+# A key is the word's bytes, then its length in every byte that is left. A word that is kept has 1
+# to 31 bytes, so the key's last byte tells it from any other word, and from a zeroed slot.
 from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
 
-from raytok._kernels.simd cimport block_copy, block_equal, block_mask
+from raytok._kernels.simd cimport block_blend, block_copy, block_equal
 
 
 cdef enum:
@@ -34,8 +34,8 @@ cdef extern from *:
 
 
 cdef inline void key_make(Key* key, const uint8_t* word, Py_ssize_t size) noexcept nogil:
-    """`word` must have 32 readable bytes. A longer word gets the key of its first 32."""
-    block_mask(key, word, 0x2020202020202020ULL, KEY_MASKS + KEY_BYTES - min(size, KEY_BYTES))
+    """`word` must have 32 readable bytes. A longer word gets a key that no slot holds."""
+    block_blend(key, word, KEY_MASKS + KEY_BYTES - min(size, KEY_BYTES - 1), min(size, KEY_BYTES))
 
 
 cdef inline uint32_t key_slot(const Key* key) noexcept nogil:
@@ -46,15 +46,15 @@ cdef inline uint32_t key_slot(const Key* key) noexcept nogil:
     return ((mixed ^ mixed >> 32) * 0xFF51AFD7ED558CCDULL) >> (64 - SLOT_BITS)
 
 
-cdef inline bint slot_holds(const Slot* slot, const Key* key, Py_ssize_t size) noexcept nogil:
-    return block_equal(&slot.key, key) & (size <= KEY_BYTES)
+cdef inline bint slot_holds(const Slot* slot, const Key* key) noexcept nogil:
+    return block_equal(&slot.key, key)
 
 
 cdef inline void slot_fill(
     Slot* slot, const Key* key, Py_ssize_t size, const int32_t* ids, Py_ssize_t count
 ) noexcept nogil:
     """Remember the word if it fits. `ids` must have eight readable values."""
-    if size <= KEY_BYTES and count <= SLOT_IDS:
+    if size < KEY_BYTES and count <= SLOT_IDS:
         block_copy(&slot.key, key)
         block_copy(slot.ids, ids)
         slot.count = count

@@ -2,11 +2,13 @@
 from libc.stdint cimport int32_t, uint8_t
 
 from raytok._kernels.added cimport Match, find_added
+from raytok._kernels.byte_level cimport encode_points
 from raytok._kernels.ints cimport Ints, ints_extend, ints_put, ints_reset
 from raytok._kernels.lattice cimport unigram_segment
-from raytok._kernels.normalize cimport Points, normalize, points_slice
+from raytok._kernels.normalize cimport normalize
+from raytok._kernels.points cimport Points, points_slice
 from raytok._kernels.queue cimport ends_word, queue_clear, queue_end_word, queue_item, queue_point
-from raytok._kernels.tables cimport ALWAYS, FIRST, WORDPIECE, Tables
+from raytok._kernels.tables cimport ALWAYS, BPE, FIRST, WORDPIECE, Tables
 from raytok._kernels.trie cimport BREAK, NO_ID, NORMALIZED_TOKENS, RAW_TOKENS
 from raytok._kernels.utf8 cimport utf8_read
 from raytok._kernels.wordpiece cimport wordpiece_segment
@@ -60,6 +62,8 @@ cdef inline int encode_plain(
     const Tables* t, Workspace* w, Points text, bint at_start, Ints* out
 ) except -1 nogil:
     """Encode normalized text that holds no added token."""
+    if t.model == BPE:
+        return encode_points(t, w, text, out)
     cdef Py_ssize_t i
     for i in range(text.size):
         if w.labels.size >= FLUSH_LABELS and (not w.in_word or ends_word(t, text.data[i])):

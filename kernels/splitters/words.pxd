@@ -1,28 +1,26 @@
-# The fast path, for a section in which each word can be encoded without its neighbours.
+# The fast path of Unigram and WordPiece, for a section in which each word can be encoded alone.
 #
-# The section is split at spaces and line feeds. Each pass then runs over all of its words, so that
-# cache misses overlap: hash and prefetch; probe the word cache; label the misses straight from
-# their bytes, one glyph to a character; segment them together; copy out the ids.
+# The section is split at spaces and line feeds, and goes through the cache loop of lookup.pxd.
+# The misses are labelled straight from their bytes, one glyph to a character, and segmented
+# together.
 #
 # It gives up on a section that holds an added token, invalid UTF-8, or characters that normalize
 # together. raytok/tokenizing/compiler/shortcuts.py checks that a pipeline allows it at all.
 from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t, uint64_t
-from libc.string cimport memcpy, memset
 
-from raytok._kernels.cache cimport Slot, key_make, key_slot, slot_fill, slot_holds
 from raytok._kernels.general cimport is_plain, segment
 from raytok._kernels.ints cimport Ints, ints_reserve
-from raytok._kernels.normalize cimport map_point
-from raytok._kernels.queue cimport queue_clear, queue_end_word, queue_item, queue_point
-from raytok._kernels.simd cimport (
-    block_copy,
-    bytes_equal,
-    count_bits,
-    load32,
-    lowest_bit,
-    prefetch,
-    rarely,
+from raytok._kernels.lookup cimport (
+    Words,
+    copy_section,
+    emit_words,
+    probe_words,
+    word_size,
+    word_start,
 )
+from raytok._kernels.points cimport map_point
+from raytok._kernels.queue cimport queue_clear, queue_end_word, queue_item, queue_point
+from raytok._kernels.simd cimport bytes_equal, list_bits, load32, rarely
 from raytok._kernels.tables cimport (
     ALWAYS,
     BASE_SHIFT,
@@ -39,50 +37,18 @@ from raytok._kernels.tables cimport (
 )
 from raytok._kernels.trie cimport BREAK
 from raytok._kernels.utf8 cimport utf8_unpack
-from raytok._kernels.workspace cimport Item, Workspace
+from raytok._kernels.workspace cimport Workspace
 
 
-cdef inline bint is_separator(uint8_t byte) noexcept nogil:
-    return byte == 32 or byte == 10
-
-
-cdef inline Py_ssize_t find_words(Workspace* w, Py_ssize_t size) noexcept nogil:
-    """Fill w.bounds with each word's start and end; return the number of words."""
+cdef inline Words find_words(Workspace* w, const uint8_t* text, Py_ssize_t size) noexcept nogil:
     cdef uint16_t* bounds = w.bounds
-    cdef uint64_t gaps, changes, carry = 1
-    cdef Py_ssize_t at, i, j, count
+    cdef uint64_t gaps, carry = 1
+    cdef Py_ssize_t at
     for at in range(0, size + 1, 64):
-        gaps = bytes_equal(w.section + at, 32, 10)
-        changes = gaps ^ (gaps << 1 | carry)
+        gaps = bytes_equal(text + at, 32, 10)
+        bounds = list_bits(gaps ^ (gaps << 1 | carry), at, bounds)
         carry = gaps >> 63
-        count = count_bits(changes)
-        for i in range(0, count, 16):  # in fixed runs, as the count is hard to predict
-            for j in range(16):
-                bounds[i + j] = at + lowest_bit(changes)
-                changes &= changes - 1
-        bounds += count
-    return (bounds - w.bounds) // 2
-
-
-cdef inline Py_ssize_t word_size(const Workspace* w, Py_ssize_t word) noexcept nogil:
-    return w.bounds[2 * word + 1] - w.bounds[2 * word]
-
-
-cdef inline Py_ssize_t probe_words(Workspace* w, Py_ssize_t words) noexcept nogil:
-    """Point each word at its slot's ids, and list the words that are not there; return how many."""
-    cdef Py_ssize_t i, misses = 0
-    cdef Slot* slot
-    for i in range(words):
-        key_make(w.keys + i, w.section + w.bounds[2 * i], word_size(w, i))
-        w.slots[i] = key_slot(w.keys + i)
-        prefetch(w.cache + w.slots[i])
-    for i in range(words):
-        slot = w.cache + w.slots[i]
-        w.sources[i] = slot.ids
-        w.counts[i] = slot.count
-        w.misses[misses] = i
-        misses += not slot_holds(slot, w.keys + i, word_size(w, i))
-    return misses
+    return Words(text=text, bounds=&w.bounds[0], stride=2, count=(bounds - w.bounds) // 2)
 
 
 cdef inline int queue_indirect(const Tables* t, Workspace* w, int32_t point) except -1 nogil:
@@ -150,14 +116,14 @@ cdef inline int queue_word(
 
 
 cdef inline int encode_misses(
-    const Tables* t, Workspace* w, Py_ssize_t misses, Py_ssize_t size
+    const Tables* t, Workspace* w, Words words, Py_ssize_t misses, Py_ssize_t size
 ) except -1 nogil:
     cdef Py_ssize_t i, word, room = 2 * size + 2
     cdef int32_t marker = char_of(t, max(t.marker, 0)).label
     queue_clear(w, room)
     for i in range(misses):
         word = w.misses[i]
-        if not queue_word(t, w, w.section + w.bounds[2 * word], word_size(w, word), room, marker):
+        if not queue_word(t, w, word_start(words, word), word_size(words, word), room, marker):
             return False
     segment(t, w)
     for i in range(misses):
@@ -170,25 +136,9 @@ cdef inline int encode_words(
     const Tables* t, Workspace* w, const uint8_t* text, Py_ssize_t size, Ints* out
 ) except -1 nogil:
     """Append the ids of at most SECTION_MAX bytes; or append nothing and return False."""
-    memcpy(w.section, text, size)  # vector loads then never pass the end of the caller's memory
-    memset(w.section + size, 32, 64)
-    cdef Py_ssize_t words = find_words(w, size)
-    cdef Py_ssize_t misses = probe_words(w, words), i, count
-    if misses and not encode_misses(t, w, misses, size):
+    cdef Words words = find_words(w, copy_section(w, text, size), size)
+    cdef Py_ssize_t misses = probe_words(w, words)
+    if misses and not encode_misses(t, w, words, misses, size):
         return False
-    ints_reserve(out, 8 * words + (w.labels.size if misses else 0))
-    cdef int32_t* ids = out.data + out.size
-    for i in range(words):
-        count = w.counts[i]
-        block_copy(ids, w.sources[i])
-        if rarely(count > 8):
-            memcpy(ids, w.sources[i], count * sizeof(int32_t))
-        ids += count
-    out.size = ids - out.data
-    cdef const Item* item
-    cdef Py_ssize_t word
-    for i in range(misses):  # last, since a miss may evict a word that this section found
-        word = w.misses[i]
-        item = w.items + i
-        slot_fill(w.cache + w.slots[word], w.keys + word, word_size(w, word), item.ids, item.count)
+    emit_words(w, words, misses, w.labels.size if misses else 0, out)
     return True

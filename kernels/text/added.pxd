@@ -1,7 +1,8 @@
 # Added tokens: the leftmost match, then the longest.
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint8_t
 
-from raytok._kernels.normalize cimport Points, whitespace_end, whitespace_start
+from raytok._kernels.normalize cimport whitespace_end, whitespace_start
+from raytok._kernels.points cimport Points
 from raytok._kernels.tables cimport (
     LSTRIP,
     RSTRIP,
@@ -12,7 +13,8 @@ from raytok._kernels.tables cimport (
     char_of,
     has_flag,
 )
-from raytok._kernels.trie cimport NO_ID, RAW_TOKENS, Node, trie_step
+from raytok._kernels.trie cimport NO_ID, NORMALIZED_TOKENS, RAW_TOKENS, Node, trie_step
+from raytok._kernels.utf8 cimport utf8_read
 
 
 cdef struct Match:
@@ -60,3 +62,20 @@ cdef inline Match find_added(
                 end = whitespace_end(t, text, end)
             return Match(start, end, token.id)
     return Match(text.size, text.size, NO_ID)
+
+
+cdef inline bint starts_added(const Tables* t, const uint8_t* text, Py_ssize_t size) noexcept nogil:
+    """Whether UTF-8 starts with the spelling of a token of either group."""
+    cdef const Node* node
+    cdef Py_ssize_t at
+    cdef int32_t point
+    cdef int group, length
+    for group in range(RAW_TOKENS, NORMALIZED_TOKENS + 1):
+        node, at = t.nodes + group, 0
+        while node != NULL:
+            if node.id != NO_ID:
+                return True
+            length = utf8_read(text + at, size - at, &point) if at < size else 0
+            node = trie_step(t.nodes, node, char_of(t, point).label) if length else NULL
+            at += length
+    return False

@@ -1,20 +1,26 @@
 # The normalizers, each from one array of code points to another.
-from libc.stdint cimport int32_t, uint32_t, uint64_t
-from libc.string cimport memset
+from libc.stdint cimport uint32_t, uint64_t
 
 from raytok._kernels.grapheme cimport cluster_end
-from raytok._kernels.ints cimport Ints, ints_extend, ints_put, ints_reserve, ints_reset
+from raytok._kernels.ints cimport Ints, ints_put, ints_reserve, ints_reset
+from raytok._kernels.nfc cimport nfc_text
+from raytok._kernels.points cimport (
+    Points,
+    find_cluster,
+    map_point,
+    order_marks,
+    points_slice,
+    put_mapping,
+)
 from raytok._kernels.tables cimport (
     CLUSTER_BYTES,
+    COMPOSE,
     MAP_CLUSTERS,
     MAP_POINTS,
     ORDER_MARKS,
-    SPACED,
-    STARTER,
     STRIP_LEFT,
     STRIP_RIGHT,
     WHITESPACE,
-    Char,
     Step,
     Tables,
     char_of,
@@ -22,15 +28,6 @@ from raytok._kernels.tables cimport (
 )
 from raytok._kernels.utf8 cimport utf8_length
 from raytok._kernels.workspace cimport Workspace
-
-
-cdef struct Points:
-    const int32_t* data
-    Py_ssize_t size
-
-
-cdef inline Points points_slice(Points text, Py_ssize_t start, Py_ssize_t end) noexcept nogil:
-    return Points(text.data + start, end - start)
 
 
 cdef inline Py_ssize_t whitespace_end(const Tables* t, Points text, Py_ssize_t at) noexcept nogil:
@@ -47,28 +44,10 @@ cdef inline Py_ssize_t whitespace_start(
     return at
 
 
-cdef inline int put_mapping(const Tables* t, uint32_t mapping, Ints* out) except -1 nogil:
-    return ints_extend(out, t.mappings + mapping + 1, t.mappings[mapping])
-
-
-cdef inline int map_point(const Tables* t, int32_t point, Ints* out) except -1 nogil:
-    """Append what a character becomes by itself."""
-    cdef const Char* char = char_of(t, point)
-    ints_reserve(out, 3 + t.mappings[char.mapping])
-    if char.flags & SPACED:
-        ints_put(out, 32)
-    if char.mapping:
-        put_mapping(t, char.mapping, out)
-    else:
-        ints_put(out, point)
-    if char.flags & SPACED:
-        ints_put(out, 32)
-    return 0
-
-
 cdef inline uint32_t cluster_mapping(const Tables* t, Points cluster) noexcept nogil:
     """Return the mapping of the shortest key that a small cluster starts with, or 0."""
-    cdef Py_ssize_t i, low, high, middle, size = 0
+    cdef Py_ssize_t i, size = 0
+    cdef uint32_t mapping
     for i in range(cluster.size):
         size += utf8_length(cluster.data[i])
     if size > CLUSTER_BYTES:
@@ -78,15 +57,9 @@ cdef inline uint32_t cluster_mapping(const Tables* t, Points cluster) noexcept n
     cdef uint64_t key = <uint64_t>cluster.data[0] << 42
     for i in range(1, min(cluster.size, 3)):
         key |= <uint64_t>cluster.data[i] << (42 - 21 * i)
-        low, high = 0, t.cluster_count
-        while low < high:
-            middle = (low + high) // 2
-            if t.cluster_keys[middle] == key:
-                return t.cluster_mappings[middle]
-            if t.cluster_keys[middle] < key:
-                low = middle + 1
-            else:
-                high = middle
+        mapping = find_cluster(t, key)
+        if mapping:
+            return mapping
     return 0
 
 
@@ -101,33 +74,6 @@ cdef inline int map_text(const Tables* t, Points text, bint clusters, Ints* out)
         else:
             for i in range(start, end):
                 map_point(t, text.data[i], out)
-        start = end
-    return 0
-
-
-cdef inline int order_marks(const Tables* t, Points text, Ints* out) except -1 nogil:
-    """Sort each run of combining marks by class, as NFD does, and drop the STARTER signs."""
-    cdef Py_ssize_t places[256]
-    cdef Py_ssize_t start = 0, end, i
-    cdef int kind
-    while start < text.size:
-        end = start
-        while end < text.size and char_of(t, text.data[end]).kind:
-            end += 1
-        if end - start < 2:
-            if text.data[start] != STARTER:
-                ints_put(out, text.data[start])
-            start += 1
-            continue
-        memset(places, 0, sizeof(places))
-        for i in range(start, end):
-            places[char_of(t, text.data[i]).kind] += 1
-        for kind in range(256):
-            places[kind], out.size = out.size, out.size + places[kind]
-        for i in range(start, end):
-            kind = char_of(t, text.data[i]).kind
-            out.data[places[kind]] = text.data[i]
-            places[kind] += 1
         start = end
     return 0
 
@@ -166,6 +112,8 @@ cdef inline int normalize(const Tables* t, Workspace* w, Points* text) except -1
                 map_text(t, text[0], step.kind == MAP_CLUSTERS, &w.normal)
             elif step.kind == ORDER_MARKS:
                 order_marks(t, text[0], &w.normal)
+            elif step.kind == COMPOSE:
+                nfc_text(t, text[0], &w.decomposed, &w.normal)
             else:
                 collapse_spaces(t, text[0], step.mapping, &w.normal)
             text[0] = Points(w.normal.data, w.normal.size)

@@ -1,12 +1,11 @@
 # One text, cut into sections that encode to the same ids apart as together. Cutting keeps the
 # scratch small, lets one odd word slow only its own section, and stops a long text early.
-from libc.stdint cimport int32_t, uint8_t
-
+from raytok._kernels.byte_level cimport BYTES_MAX, encode_bytes
+from raytok._kernels.cuts cimport Cut, Text, find_closer, find_cut, may_end
 from raytok._kernels.general cimport encode_general
 from raytok._kernels.ints cimport Ints
-from raytok._kernels.tables cimport CLOSES, ENDS, GLYPHS, STARTS, Tables
-from raytok._kernels.utf8 cimport utf8_continues, utf8_read
-from raytok._kernels.words cimport encode_words, is_separator
+from raytok._kernels.tables cimport BPE, Tables
+from raytok._kernels.words cimport encode_words
 from raytok._kernels.workspace cimport SECTION_MAX, Workspace, note_progress
 
 
@@ -21,71 +20,15 @@ cdef enum Outcome:
     STARVED  # the ids depend on text past the part given
 
 
-cdef struct Text:
-    const uint8_t* data
-    Py_ssize_t size
-    bint partial  # whether more follows
-
-
-cdef struct Cut:
-    Py_ssize_t end  # of this section; -1 for no cut
-    Py_ssize_t next
-
-
-cdef inline int edge_at(const Tables* t, Text text, Py_ssize_t at) noexcept nogil:
-    cdef int32_t point
-    if at >= text.size or not utf8_read(text.data + at, text.size - at, &point):
-        return 0
-    return t.edges[min(point, GLYPHS)]
-
-
-cdef inline int edge_before(const Tables* t, Text text, Py_ssize_t at) noexcept nogil:
-    cdef Py_ssize_t start = at - 1
-    while start > max(at - 4, 0) and utf8_continues(text.data[start]):
-        start -= 1
-    return edge_at(t, text, start) if at else 0
-
-
-cdef inline bint may_end(const Tables* t, Text text, Py_ssize_t at) noexcept nogil:
-    return t.splits_whitespace or edge_before(t, text, at) & ENDS
-
-
-cdef inline Cut find_cut(
-    const Tables* t, Text text, Py_ssize_t at, Py_ssize_t stop
-) noexcept nogil:
-    """Find the first safe run of separators that reaches into [at, stop)."""
-    cdef Py_ssize_t end
-    while at < stop:
-        if not is_separator(text.data[at]):
-            at += 1
-            continue
-        end = at
-        while end and is_separator(text.data[end - 1]):
-            end -= 1
-        while at < text.size and is_separator(text.data[at]):
-            at += 1
-        if may_end(t, text, end) and edge_at(t, text, at) & STARTS:
-            return Cut(end, at)
-    return Cut(-1, -1)
-
-
-cdef inline Py_ssize_t find_closer(
-    const Tables* t, Text text, Py_ssize_t start, Py_ssize_t stop
-) noexcept nogil:
-    """Find a place inside a word up to which the ids are settled, or return 0."""
-    cdef Py_ssize_t at
-    for at in range(start, stop):
-        if edge_at(t, text, at) & STARTS and edge_before(t, text, at) & CLOSES:
-            return at
-    return 0
-
-
 cdef inline int encode_section(
     const Tables* t, Workspace* w, Text text, Py_ssize_t size, Ints* out
 ) except -1 nogil:
     """Append the ids of the first `size` bytes; return whether those are valid UTF-8."""
     note_progress(w, size)
-    if t.fast and size <= SECTION_MAX and may_end(t, text, size):
+    if t.model == BPE:
+        if size <= BYTES_MAX and encode_bytes(t, w, text.data, size, True, out):
+            return True
+    elif t.fast and size <= SECTION_MAX and may_end(t, text, size):
         if encode_words(t, w, text.data, size, out):
             return True
     return encode_general(t, w, text.data, size, out)

@@ -3,6 +3,7 @@ from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t
 from libc.string cimport memcpy
 
 from raytok._kernels.simd cimport load32
+from raytok._kernels.tables cimport ASTRAL
 
 
 cdef enum:
@@ -43,6 +44,34 @@ cdef inline int utf8_read(const uint8_t* text, Py_ssize_t left, int32_t* point) 
             head |= <uint32_t>text[i] << 8 * i
     cdef int length = utf8_unpack(head, point)
     return 0 if is_surrogate(point[0]) else length
+
+
+cdef inline int utf8_read_last(const uint8_t* text, Py_ssize_t size, int32_t* point) noexcept nogil:
+    """Decode the last code point of at least one byte; return its length, or 0 if invalid."""
+    cdef Py_ssize_t start = size - 1
+    while start > max(size - 4, 0) and utf8_continues(text[start]):
+        start -= 1
+    return size - start if utf8_read(text + start, size - start, point) == size - start else 0
+
+
+cdef inline uint16_t utf8_from(const uint8_t* text) noexcept nogil:
+    """The character that starts here, unchecked, or ASTRAL. Without branches, it vectorizes."""
+    cdef uint16_t lead = text[0]
+    cdef uint16_t two = (lead & 0x1F) << 6 | text[1] & 0x3F
+    cdef uint16_t three = two << 6 | text[2] & 0x3F
+    cdef uint16_t point = lead if lead < 0x80 else two
+    point = three if lead >= 0xE0 else point
+    return <uint16_t>ASTRAL if lead >= 0xF0 else point
+
+
+cdef inline uint16_t utf8_before(const uint8_t* text) noexcept nogil:
+    """The same for the character that ends here."""
+    cdef uint16_t last = (text - 1)[0], middle = (text - 2)[0], first = (text - 3)[0]
+    cdef uint16_t two = (middle & 0x3F) << 6 | last & 0x3F
+    cdef uint16_t three = first << 12 | two
+    cdef uint16_t point = three if first >= 0xE0 else <uint16_t>ASTRAL
+    point = two if middle >= 0xC0 else point
+    return last if last < 0x80 else point
 
 
 cdef inline bint is_surrogate(int32_t point) noexcept nogil:

@@ -1,7 +1,8 @@
 """Compiles tokenizer.json into the flat image that a Tokenizer runs on.
 
-fields, special_tokens, spec      read and check the file
-characters, vocabulary            the tables of the general path
-shortcuts                         the guards and tables of the fast path
-link                              puts them together
+fields, special_tokens, spec, model_spec      read and check the file
+characters, vocabulary                        the normalizer's tables, and the trie
+unigram, wordpiece, bpe                       each kind of model's own tables
+shortcuts, byte_level                         where a text may be cut, and the fast paths' tables
+link                                          puts these parts together, or turns to `library`
 """

@@ -3,11 +3,19 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from raytok._kernels import tables, trie
 from raytok.tokenizing.compiler import unicode
-from raytok.tokenizing.compiler.spec import BertNormalizer, CollapseSpaces, Precompiled, Spec, Strip
+from raytok.tokenizing.compiler.part import Part
+from raytok.tokenizing.compiler.spec import (
+    BertNormalizer,
+    CollapseSpaces,
+    Nfc,
+    Precompiled,
+    PreTokenizer,
+    Spec,
+    Strip,
+)
 
 CHAR = np.dtype([("mapping", "u4"), ("label", "u2"), ("kind", "u1"), ("flags", "u1")])
 BLOCK = 1 << tables.BLOCK_BITS
@@ -20,13 +28,15 @@ class Characters:
         self.records = np.zeros(unicode.MASK_SIZE, CHAR)
         self.records["label"] = trie.UNKNOWN
         self.mappings = [0, 0]  # mapping 0 leaves a character as it is, and 1 deletes it
-        self.clusters: dict[str, str] = {}  # Precompiled's keys of several characters
+        self.clusters: dict[str, str] = {}  # the keys of several characters
         self._cluster_mappings: dict[int, int] = {}
         self.steps: list[tuple[int, int]] = []
 
         split = spec.pre_tokenizer
-        self._flag("whitespace", tables.WHITESPACE | tables.SPLITS * split.whitespace)
-        self._flag("punctuation", tables.ALONE * split.punctuation)
+        self._flag("whitespace", tables.WHITESPACE)
+        if isinstance(split, PreTokenizer):
+            self._flag("whitespace", tables.SPLITS * split.whitespace)
+            self._flag("punctuation", tables.ALONE * split.punctuation)
         self._flag("word", tables.WORD * any(token.single_word for token in spec.added))
         for step in spec.normalizers:
             match step:
@@ -34,6 +44,8 @@ class Characters:
                     self._add_precompiled(step)
                 case BertNormalizer():
                     self._add_bert(step)
+                case Nfc():
+                    self._add_nfc()
                 case Strip():
                     self.steps += [(tables.STRIP_LEFT, 0)] * step.left
                     self.steps += [(tables.STRIP_RIGHT, 0)] * step.right
@@ -52,13 +64,13 @@ class Characters:
     def stored(self, mapping: int) -> list[int]:
         return self.mappings[mapping + 1 : mapping + 1 + self.mappings[mapping]]
 
-    def arrays(self) -> dict[str, NDArray]:
+    def part(self) -> Part:
         """The kernel's arrays, with equal blocks of records stored once."""
         numbers: dict[bytes, int] = {}
         rows = self.records.view(np.uint8).reshape(-1, BLOCK * CHAR.itemsize)
         blocks = [numbers.setdefault(row.tobytes(), len(numbers)) for row in rows]
         keys = sorted(self._cluster_mappings)
-        return {
+        arrays: dict[str, np.ndarray] = {
             "blocks": np.array(blocks, np.uint16),
             "chars": np.frombuffer(b"".join(numbers), CHAR),
             "mappings": np.array(self.mappings, np.int32),
@@ -66,9 +78,7 @@ class Characters:
             "cluster_mappings": np.array([self._cluster_mappings[k] for k in keys], np.uint32),
             "steps": np.array(self.steps, np.int32),
         }
-
-    def settings(self) -> dict[str, int]:
-        return {"step_count": len(self.steps), "cluster_count": len(self._cluster_mappings)}
+        return Part(arrays, {"step_count": len(self.steps), "cluster_count": len(keys)})
 
     def _flag(self, name: str, flags: int) -> None:
         if flags:
@@ -82,15 +92,38 @@ class Characters:
         self.steps.append((tables.MAP_CLUSTERS, 0))
         for kind, bounds in unicode.properties()["graphemes"].items():
             self.records["kind"][unicode.expand(bounds)] = unicode.GRAPHEME_KIND[kind]
+        self._map(step.mapping)
+
+    def _map(self, mapping: dict[str, str]) -> None:
         mappings = self.records["mapping"]
-        for key, value in step.mapping.items():
-            mapping = self._store([ord(char) for char in value])
+        for key, value in mapping.items():
+            stored = self._store([ord(char) for char in value])
             if len(key) == 1:
-                mappings[ord(key)] = mapping
+                mappings[ord(key)] = stored
             elif len(key) <= 3:  # no cluster of five bytes has more characters
                 self.clusters[key] = value
                 packed = sum(ord(char) << 42 - 21 * i for i, char in enumerate(key))
-                self._cluster_mappings[packed] = mapping
+                self._cluster_mappings[packed] = stored
+
+    def _add_combining_classes(self) -> dict[str, int]:
+        classes = unicode.properties()["combining"]
+        self.records["kind"][[ord(char) for char in classes]] = list(classes.values())
+        return classes
+
+    def _add_nfc(self) -> None:
+        """A character maps to its NFD, and a pair to its composite. Hangul needs neither."""
+        self.steps.append((tables.COMPOSE, 0))
+        marks = self._add_combining_classes()
+        decompositions = unicode.properties()["decompositions"]
+        compositions = unicode.properties()["compositions"]
+        self._map(decompositions | compositions)
+        firsts, seconds = zip(*compositions, strict=True)
+        flags = self.records["flags"]
+        flags[unicode.among(set(decompositions) - set(compositions.values()))] |= tables.REPLACED
+        flags[unicode.among([*firsts, *decompositions, *marks])] |= tables.COMPOSES_ON
+        flags[unicode.among(seconds)] |= tables.COMPOSES_BACK
+        flags[[*unicode.LEADING_JAMO, *unicode.HANGUL]] |= tables.COMPOSES_ON
+        flags[unicode.FOLLOWING_JAMO] |= tables.COMPOSES_BACK
 
     def _add_bert(self, step: BertNormalizer) -> None:
         self.steps.append((tables.MAP_POINTS, 0))
@@ -100,8 +133,7 @@ class Characters:
         changed = dict(final)
         if step.strip_accents:
             self.steps.append((tables.ORDER_MARKS, 0))
-            classes = unicode.properties()["combining"]
-            self.records["kind"][[ord(char) for char in classes]] = list(classes.values())
+            classes = self._add_combining_classes()
             for char in map(chr, unicode.members("accents").tolist()):
                 final[char] = [] if char in classes else [tables.STARTER]
             changed = final | {

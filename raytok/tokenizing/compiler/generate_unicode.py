@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 import regex
-from tokenizers import AddedToken, Tokenizer, models, normalizers, pre_tokenizers
+from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers
 
 from raytok.tokenizing.compiler.unicode import GRAPHEME_KINDS, HANGUL, PROPERTIES_FILE
 
@@ -37,6 +37,10 @@ def bert(**options: bool) -> Callable[[str], str]:
     return normalizers.BertNormalizer(**off | options).normalize_str
 
 
+def matches(pattern: str) -> Callable[[str], object]:
+    return pre_tokenizers.Split(Regex(pattern), "removed", invert=True).pre_tokenize_str
+
+
 def generate() -> dict[str, Any]:
     clean, space_out, strip = (
         bert(clean_text=True),
@@ -44,6 +48,9 @@ def generate() -> dict[str, Any]:
         bert(strip_accents=True),
     )
     decompose = normalizers.NFD().normalize_str
+    compose = normalizers.NFC().normalize_str
+    decompositions = {c: d for c, d in changes(decompose).items() if ord(c) not in HANGUL}
+    split_digits = pre_tokenizers.Digits().pre_tokenize_str
     split = pre_tokenizers.BertPreTokenizer().pre_tokenize_str
     single_word = Tokenizer(models.WordLevel({"?": 0}, "?"))
     single_word.add_tokens([AddedToken("xy", single_word=True)])
@@ -65,8 +72,16 @@ def generate() -> dict[str, Any]:
         "chinese": ranges(lambda char: space_out(char) != char),
         "accents": ranges(lambda char: not strip(char) and decompose(char) == char),
         "combining": {char: unicodedata.combining(char) for char in CHARS if reorders(char)},
-        "decompositions": {c: d for c, d in changes(decompose).items() if ord(c) not in HANGUL},
+        "decompositions": decompositions,
+        "compositions": {
+            compose(parts[:-1]) + parts[-1]: char
+            for char, parts in decompositions.items()
+            if compose(char) == char
+        },
         "lowercase": changes(bert(lowercase=True)),
+        "letters": ranges(matches(r"\p{L}")),
+        "numbers": ranges(matches(r"\p{N}")),
+        "digits": ranges(lambda char: len(split_digits(f"a{char}")) == 2),
     }
 
 

@@ -5,15 +5,18 @@ import gc
 import json
 
 import numpy as np
-from numpy.typing import NDArray
 
 from raytok._kernels import encoder, parsing, tables, trie
 from raytok.errors import InvalidTokenizerError, UnsupportedTokenizerError
+from raytok.tokenizing.compiler.bpe import build_bpe
+from raytok.tokenizing.compiler.byte_level import build_byte_level
 from raytok.tokenizing.compiler.characters import Characters
 from raytok.tokenizing.compiler.fields import Field
 from raytok.tokenizing.compiler.library import load_library
+from raytok.tokenizing.compiler.model_spec import Bpe, Unigram, WordPiece
+from raytok.tokenizing.compiler.part import Part
 from raytok.tokenizing.compiler.shortcuts import build_shortcuts
-from raytok.tokenizing.compiler.spec import Spec, parse_spec
+from raytok.tokenizing.compiler.spec import ByteLevel, Spec, parse_spec
 from raytok.tokenizing.compiler.special_tokens import (
     AddedToken,
     parse_added_tokens,
@@ -21,7 +24,8 @@ from raytok.tokenizing.compiler.special_tokens import (
     parse_templates,
 )
 from raytok.tokenizing.compiler.unicode import code_points
-from raytok.tokenizing.compiler.vocabulary import build_vocabulary
+from raytok.tokenizing.compiler.unigram import build_unigram
+from raytok.tokenizing.compiler.wordpiece import build_wordpiece
 from raytok.tokenizing.image import Image
 
 
@@ -56,8 +60,8 @@ def _compile(source: bytes, control_tokens: bool, exact_scores: bool) -> Image:
         if not control_tokens:
             hidden = template_ids | {token.id for token in spec.added if token.special}
             spec = dataclasses.replace(spec, added=[t for t in spec.added if t.id not in hidden])
-        arrays, settings = _kernel_tables(spec, hidden)
-        return Image.pack(header | {"settings": settings}, arrays)
+        whole = _kernel_tables(spec, hidden)
+        return Image.pack(header | {"settings": whole.settings}, whole.arrays)
     except UnsupportedTokenizerError as error:
         reason = f"the kernel lacks {error}"
         special = [token.content for token in parse_added_tokens(root) if token.special]
@@ -66,23 +70,31 @@ def _compile(source: bytes, control_tokens: bool, exact_scores: bool) -> Image:
         return Image.pack(header, {"source": np.frombuffer(source, np.uint8)})
 
 
-def _kernel_tables(spec: Spec, hidden: set[int]) -> tuple[dict[str, NDArray], dict[str, int]]:
-    chars, split = Characters(spec), spec.pre_tokenizer
+def _kernel_tables(spec: Spec, hidden: set[int]) -> Part:
+    chars, split, model = Characters(spec), spec.pre_tokenizer, spec.model
     spellings = _spell(spec.added, chars)
-    vocabulary = build_vocabulary(spec, spellings, hidden)
+    match model:
+        case Unigram():
+            vocabulary, of_model = build_unigram(model, spellings, hidden)
+        case WordPiece():
+            vocabulary, of_model = build_wordpiece(model, spellings, hidden)
+        case Bpe():
+            vocabulary, of_model = build_bpe(model, spellings, hidden)
     labels = trie.FIRST_LABEL + np.arange(len(vocabulary.alphabet))
     chars.records["label"][vocabulary.alphabet] = labels
-    arrays, settings = build_shortcuts(spec, chars, spellings, vocabulary.arrays["closers"])
-    settings |= {
-        "marker": ord(split.marker) if split.marker else -1,
-        "prepend": split.prepend,
-        "marker_splits": split.marker_splits,
-        "splits_whitespace": split.whitespace,
-    }
-    return (
-        vocabulary.arrays | chars.arrays() | arrays,
-        vocabulary.settings | chars.settings() | settings,
-    )
+    if isinstance(split, ByteLevel):
+        assert isinstance(model, Bpe)
+        of_split = build_byte_level(split, model, chars, spellings, of_model.arrays["byte_ids"])
+    else:
+        settings = {
+            "marker": ord(split.marker) if split.marker else -1,
+            "prepend": split.prepend,
+            "marker_splits": split.marker_splits,
+            "splits_whitespace": split.whitespace,
+        }
+        shortcuts = build_shortcuts(split, model, chars, spellings, vocabulary.closers)
+        of_split = Part({}, settings) | shortcuts
+    return vocabulary.part | of_model | chars.part() | of_split
 
 
 def _spell(tokens: list[AddedToken], chars: Characters) -> dict[AddedToken, str]:
@@ -91,7 +103,8 @@ def _spell(tokens: list[AddedToken], chars: Characters) -> dict[AddedToken, str]
     normalized = [token for token in tokens if token.normalized]
     if normalized:
         contents = [code_points(token.content) for token in normalized]
-        results = encoder.normalize_texts(chars.arrays(), chars.settings(), contents)
+        part = chars.part()
+        results = encoder.normalize_texts(part.arrays, part.settings, contents)
         for token, points in zip(normalized, results, strict=True):
             spellings[token] = "".join(map(chr, points))
     if not all(spellings.values()) or len({spellings[t] for t in normalized}) < len(normalized):

@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 from raytok._kernels import tables
 from raytok.tokenizing.compiler import unicode
 from raytok.tokenizing.compiler.characters import Characters
-from raytok.tokenizing.compiler.spec import PreTokenizer, Spec, Unigram
+from raytok.tokenizing.compiler.model_spec import Model, Unigram
+from raytok.tokenizing.compiler.part import Part
+from raytok.tokenizing.compiler.spec import PreTokenizer
 from raytok.tokenizing.compiler.special_tokens import AddedToken
 from raytok.tokenizing.compiler.unicode import Mask, among
 
@@ -20,19 +22,23 @@ UTF8_LENGTHS = 1 + (POINTS >= 0x80) + (POINTS >= 0x800) + (POINTS >= 0x10000)
 
 
 def build_shortcuts(
-    spec: Spec, chars: Characters, spellings: dict[AddedToken, str], closers: NDArray[np.uint8]
-) -> tuple[dict[str, NDArray], dict[str, int]]:
+    split: PreTokenizer,
+    model: Model,
+    chars: Characters,
+    spellings: dict[AddedToken, str],
+    closers: NDArray[np.uint8],
+) -> Part:
     """Return the arrays `glyphs` and `edges`, and the settings that turn the shortcuts on."""
-    if not words_stand_alone(spec.pre_tokenizer, chars, spellings):
-        return {}, {"sections": False, "fast": False}
-    raw = RawCharacters(spec.pre_tokenizer, chars, spellings)
-    fallback = isinstance(spec.model, Unigram) and spec.model.byte_fallback
-    if isinstance(spec.model, Unigram) and not fallback:
+    if not words_stand_alone(split, chars, spellings):
+        return Part({}, {"sections": False, "fast": False})
+    raw = RawCharacters(split, chars, spellings)
+    fallback = isinstance(model, Unigram) and model.byte_fallback
+    if isinstance(model, Unigram) and not fallback:
         ends_a_piece = closers[raw.labels] != 0
     else:
-        ends_a_piece = raw.alone & spec.pre_tokenizer.whitespace
-    arrays = {"glyphs": raw.glyphs(), "edges": raw.edges(ends_a_piece)}
-    return arrays, {"sections": True, "fast": not fallback}
+        ends_a_piece = raw.alone & split.whitespace
+    arrays: dict[str, NDArray] = {"glyphs": raw.glyphs(), "edges": raw.edges(ends_a_piece)}
+    return Part(arrays, {"sections": True, "fast": not fallback})
 
 
 def words_stand_alone(

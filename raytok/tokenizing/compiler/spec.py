@@ -2,17 +2,23 @@
 
 import base64
 from dataclasses import dataclass, replace
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from raytok._kernels import tables
 from raytok.tokenizing.compiler.charsmap import read_charsmap
 from raytok.tokenizing.compiler.fields import Field
+from raytok.tokenizing.compiler.model_spec import Bpe, Model, parse_model
 from raytok.tokenizing.compiler.special_tokens import AddedToken, parse_added_tokens
 
 PREPEND = {"never": tables.NEVER, "first": tables.FIRST, "always": tables.ALWAYS}
+_QWEN = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}"
+    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+PATTERNS = {  # those that kernels/splitters/patterns.pxd scans
+    r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+": tables.GPT2,
+    _QWEN: tables.QWEN,
+    _QWEN.replace(r"|\p{N}|", r"|\p{N}{1,3}|"): tables.LLAMA3,
+}
 
 
 @dataclass(frozen=True)
@@ -39,7 +45,12 @@ class CollapseSpaces:
     content: str
 
 
-Normalizer = Precompiled | BertNormalizer | Strip | CollapseSpaces
+@dataclass(frozen=True)
+class Nfc:
+    pass
+
+
+Normalizer = Precompiled | BertNormalizer | Strip | CollapseSpaces | Nfc
 
 
 @dataclass(frozen=True)
@@ -52,33 +63,27 @@ class PreTokenizer:
 
 
 @dataclass(frozen=True)
-class Unigram:
-    pieces: list[str]
-    ids: NDArray[np.int32]
-    unk_id: int
-    scores: NDArray[np.float64]
-    byte_fallback: bool
+class ByteLevel:
+    """All of BPE's pre-tokenizers."""
 
-
-@dataclass(frozen=True)
-class WordPiece:
-    pieces: list[str]
-    ids: NDArray[np.int32]
-    unk_id: int
-    prefix: str
-    longest_word: int
+    pattern: int
+    digits: int
+    prefix_space: bool
 
 
 @dataclass(frozen=True)
 class Spec:
     added: list[AddedToken]
     normalizers: list[Normalizer]
-    pre_tokenizer: PreTokenizer
-    model: Unigram | WordPiece
+    pre_tokenizer: PreTokenizer | ByteLevel
+    model: Model
 
 
 def parse_spec(root: Field) -> Spec:
-    model = _model(root["model"])
+    model = parse_model(root["model"])
+    if isinstance(model, Bpe):
+        byte_level = _byte_level(root["pre_tokenizer"])
+        return Spec(_added_tokens(root, model), _nfc(root["normalizer"]), byte_level, model)
     normalizers = [_normalizer(step) for step in root["normalizer"].steps("normalizers")]
     if sum(isinstance(step, Precompiled | BertNormalizer) for step in normalizers) > 1:
         root["normalizer"].unsupported("more than one Precompiled or BertNormalizer")
@@ -89,7 +94,7 @@ def parse_spec(root: Field) -> Spec:
     return Spec(_added_tokens(root, model), normalizers, pre_tokenizer, model)
 
 
-def _added_tokens(root: Field, model: Unigram | WordPiece) -> list[AddedToken]:
+def _added_tokens(root: Field, model: Model) -> list[AddedToken]:
     """Number the tokens as the reference does: by the vocabulary, else after it."""
     tokens = [token for token in parse_added_tokens(root) if token.content]
     contents = {token.content for token in tokens}
@@ -153,65 +158,43 @@ def _pre_tokenizer(stage: Field) -> PreTokenizer:
     return result
 
 
-def _model(model: Field) -> Unigram | WordPiece:
-    kind = model["type"].read(str, None)
-    if kind is None:  # old files leave it to the fields
-        marks = {"merges": "BPE", "max_input_chars_per_word": "WordPiece", "unk_token": "WordLevel"}
-        kind = next((name for key, name in marks.items() if key in model.value), "Unigram")
-    if kind not in ("Unigram", "WordPiece"):
-        model.unsupported(f"the model {kind}")
-    result = _unigram(model) if kind == "Unigram" else _wordpiece(model)
-    model["vocab"].check_text("".join(result.pieces))
-    return result
+def _nfc(stage: Field) -> list[Normalizer]:
+    steps = stage.steps("normalizers")
+    for step in steps:
+        if step["type"].read(str) != "NFC":
+            step.unsupported(f"the normalizer {step['type'].value} before BPE")
+    return [Nfc()] if steps else []
 
 
-def _scored_pieces(vocab: list[Any]) -> tuple[list[str], NDArray[np.float64]] | None:
-    if set(map(type, vocab)) - {list} or set(map(len, vocab)) - {2}:
-        return None
-    pieces, scores = [entry[0] for entry in vocab], [entry[1] for entry in vocab]
-    if set(map(type, pieces)) - {str} or set(map(type, scores)) - {float, int}:
-        return None
-    try:
-        return pieces, np.array(scores, np.float64)
-    except OverflowError:
-        return None
+def _byte_level(stage: Field) -> ByteLevel:
+    """Accept Digits, then Split, then ByteLevel, with one pattern between the last two."""
+    steps = stage.steps("pretokenizers")
+    if not steps or steps[-1]["type"].read(str) != "ByteLevel":
+        stage.unsupported("BPE whose last pre-tokenizer is not ByteLevel")
+    *before, last = steps
+    prefix_space = last["add_prefix_space"].read(bool)
+    if prefix_space and before:
+        last.unsupported("add_prefix_space after another pre-tokenizer")
+    digits = tables.NO_DIGITS
+    if before and before[0]["type"].read(str) == "Digits":
+        single = before.pop(0)["individual_digits"].read(bool)
+        digits = tables.SINGLE_DIGITS if single else tables.DIGIT_RUNS
+    patterns = [_pattern(step) for step in before]
+    if last["use_regex"].read(bool, True):
+        patterns.append(tables.GPT2)
+    if len(patterns) != 1:
+        stage.unsupported(f"ByteLevel with {len(patterns)} split patterns")
+    return ByteLevel(patterns[0], digits, prefix_space)
 
 
-def _unigram(model: Field) -> Unigram:
-    vocab = model["vocab"].read(list)
-    if (columns := _scored_pieces(vocab)) is None:
-        row = next(i for i, entry in enumerate(vocab) if _scored_pieces([entry]) is None)
-        Field(vocab[row], f"model.vocab[{row}]").expected("a piece and its score")
-    pieces, scores = columns
-    if not np.isfinite(scores).all():
-        model["vocab"].invalid(f"has a score that is not finite, at {np.isfinite(scores).argmin()}")
-    unk_id = model["unk_id"].read(int, None)
-    if unk_id is None:
-        model["unk_id"].unsupported("Unigram without an unknown token")
-    if unk_id >= len(pieces):
-        model["unk_id"].invalid(f"is {unk_id}, but the vocabulary has {len(pieces)} pieces")
-    # The reference looks a fused run of unknown text up once more; these could then match.
-    unk = pieces[unk_id]
-    if len(unk) < 2 or "\0".join(pieces).count(unk) > 1:
-        model["unk_id"].unsupported("an unknown token that is one character or in another piece")
-    if scores.min() > 0 or np.abs(scores).max() > 1e9:
-        model["vocab"].unsupported("scores that are not log probabilities")
-    ids = np.arange(len(pieces), dtype=np.int32)
-    return Unigram(pieces, ids, unk_id, scores, model["byte_fallback"].read(bool, False))
-
-
-def _wordpiece(model: Field) -> WordPiece:
-    vocab = model["vocab"].read(dict)
-    for piece, id in vocab.items():
-        if type(id) is not int or not 0 <= id < 2**31:
-            model["vocab"][piece].read(int)
-    unk = model["unk_token"].read(str)
-    if unk not in vocab:
-        model["unk_token"].invalid(f"is {unk!a:.60}, which is not in the vocabulary")
-    return WordPiece(
-        list(vocab),
-        np.array(list(vocab.values()), np.int32),
-        vocab[unk],
-        model["continuing_subword_prefix"].read(str),
-        model["max_input_chars_per_word"].read(int),
-    )
+def _pattern(step: Field) -> int:
+    if step["type"].read(str) != "Split":
+        step.unsupported(f"the pre-tokenizer {step['type'].value} at this place before ByteLevel")
+    regex = step["pattern"]["Regex"].read(str, None)
+    if regex not in PATTERNS:
+        step.unsupported(f"Split with the pattern {step['pattern'].value!a:.60}")
+    # These patterns match every character, so nothing lies between the matches.
+    behavior = step["behavior"].read(str), step["invert"].read(bool)
+    if behavior not in (("Isolated", False), ("Removed", True)):
+        step.unsupported(f"Split with the behavior {behavior[0]} and invert={behavior[1]}")
+    return PATTERNS[regex]

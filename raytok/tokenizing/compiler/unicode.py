@@ -14,6 +14,8 @@ PROPERTIES_FILE = Path(__file__).with_name("unicode.json")
 Mask = NDArray[np.bool_]
 MASK_SIZE = 0x110080  # every code point, and a block more for the kernel's STARTER
 HANGUL = range(0xAC00, 0xD7A4)
+LEADING_JAMO = range(0x1100, 0x1113)
+FOLLOWING_JAMO = [*range(0x1161, 0x1176), *range(0x11A8, 0x11C3)]
 
 # The classes of kernels/text/grapheme.pxd, in its order. A later one overrides an earlier one.
 GRAPHEME_KINDS = {
