@@ -15,6 +15,8 @@ from raytok._kernels.tables cimport (
     UNIGRAM,
     WORDPIECE,
     Char,
+    Ending,
+    Spelling,
     Step,
     Tables,
     Token,
@@ -53,6 +55,8 @@ cdef inline int bind_queue(Tables* t, dict arrays, dict settings) except -1:
     t.splits_whitespace = settings["splits_whitespace"]
     if t.fast:
         t.glyphs = <const uint32_t*>take(arrays, "glyphs", 4 * (GLYPHS + 1))
+        t.endings = <const Ending*>take(arrays, "endings", 256 * sizeof(Ending))
+        t.before_endings = <const uint8_t*>take(arrays, "before_endings", 1 << 16)
     return 0
 
 
@@ -71,6 +75,8 @@ cdef inline int bind_wordpiece(Tables* t, dict arrays, dict settings) except -1:
     t.wordpiece.unk_id = settings["unk_id"]
     t.wordpiece.longest_word = settings["longest_word"]
     t.wordpiece.continuation = settings["continuation"]
+    if t.fast:
+        t.spellings = <const Spelling*>take(arrays, "spellings", sizeof(Spelling) << 16)
     return bind_queue(t, arrays, settings)
 
 

@@ -37,6 +37,16 @@ cpdef enum:
     HARD = 1 << 29  # only the general path handles it
 
 
+cdef struct Spelling:  # for WordPiece, what a character that is not INDIRECT adds to the queue
+    uint16_t labels[3]
+    uint16_t count
+
+
+cdef struct Ending:  # an ASCII mark, such as a comma, that is its own piece at the end of a word
+    int32_t id
+    int32_t bit  # in Tables.before_endings; 0 for any other byte
+
+
 cpdef enum:  # Tables.edges, by raw character
     STARTS = 1  # a text may be cut at a separator before it
     ENDS = 2  # a text may be cut at a separator after it
@@ -176,6 +186,9 @@ cdef struct Tables:
     bint fast  # whether a section may take the fast path
     const uint8_t* edges
     const uint32_t* glyphs
+    const Spelling* spellings  # by code point below U+10000
+    const Ending* endings  # by byte
+    const uint8_t* before_endings  # by two bytes: the endings that leave the ids before them alone
 
     # Only the tables of this kind of model are set.
     int32_t model

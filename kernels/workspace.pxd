@@ -11,6 +11,7 @@ from raytok._kernels.trie cimport LANES
 cdef enum:
     SECTION_MAX = 16384  # bytes that lookup.pxd takes at once
     WORDS_MAX = SECTION_MAX // 2 + 1
+    GATHERED_MAX = SECTION_MAX + WORDS_MAX + 1  # the words of a section, with two bytes for a gap
     SPAN = 16384  # labels that lattice.pxd takes at once
     ID_STRIDE = SPAN + 80  # so that the rows of `edge_ids` fall into different cache sets
     BLOCK = 128  # labels that are walked together; 64 is as fast, and 256 is 5% slower
@@ -80,12 +81,20 @@ cdef struct Workspace:
     const int32_t* sources[WORDS_MAX]
     Gap after_sources
 
-    # pairs.pxd: a value for each byte of a section
-    uint8_t rules[WORDS_MAX + 128]
+    # words.pxd and labels.pxd
+    int32_t ending_ids[WORDS_MAX]
+    Gap after_ending_ids
+    uint8_t gathered[MARGIN + GATHERED_MAX + 128]
+    Gap after_gathered
+    uint16_t starts[GATHERED_MAX + 128]
+    Gap after_starts
+
+    # pairs.pxd and labels.pxd: a value for each byte
+    uint8_t rules[GATHERED_MAX + 128]
     Gap after_rules
     uint16_t befores[WORDS_MAX + 128]
     Gap after_befores
-    uint16_t afters[WORDS_MAX + 128]
+    uint16_t afters[GATHERED_MAX + 128]
     Gap after_afters
 
     # byte_level.pxd, bpe.pxd and tournament.pxd
@@ -141,6 +150,9 @@ cdef inline void workspace_poison(Workspace* w) noexcept nogil:
     poison(&w.after_rules, sizeof(Gap))
     poison(&w.after_befores, sizeof(Gap))
     poison(&w.after_afters, sizeof(Gap))
+    poison(&w.after_ending_ids, sizeof(Gap))
+    poison(&w.after_gathered, sizeof(Gap))
+    poison(&w.after_starts, sizeof(Gap))
     poison(&w.after_items, sizeof(Gap))
     poison(&w.after_sums, sizeof(Gap))
 

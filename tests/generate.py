@@ -15,7 +15,22 @@ from reference import (
 )
 from tokenizers import pre_tokenizers
 
-PLAIN = [*"aabeo0-.,'#", "the", "ing", "000", "---", "tea", "Дом", "น้ำ", "中", "文。", "つつ", "한"]
+PLAIN = [
+    *"aabeo0-.,'#",
+    "the",
+    ". ",
+    "), ",
+    "ing",
+    "000",
+    "---",
+    "tea",
+    "Дом",
+    "น้ำ",
+    "中",
+    "文。",
+    "つつ",
+    "한",
+]
 SPACES = [*"     \n\t\r\x0b\x85\xa0\u1680\u2000\u200b\u3000\ufeff▁", "\r\n", "  "]
 MARKS = [*"\u0301\u0302\u0323\u0340\u0344\u034f\u0653\u093c\u094d\u0e33\u200c\u200d\u3099\ufe0f"]
 ODD = [
@@ -49,9 +64,9 @@ def awkward_text(rng, parts=12):
 
 def tiny_text(rng, parts=24):
     pools = [[*"aabbc"], [" "], SPACES, [*"dé中.A#\u0301\u1b44\u302e"], ["<unk>", "<s>", "<0x64>"]]
-    pools += [SCANNED, COMPOSING + MARKS, [*"中中文é。😀"]]
+    pools += [SCANNED, COMPOSING + MARKS, [*"中中文é。😀"], [". ", ", ", ".", ","]]
     weights = [10, 3, *(rng.choice([0, 1]) for _ in range(3))]
-    weights += [rng.choice([0, 0, 0, 1, 9]) for _ in range(3)]
+    weights += [rng.choice([0, 0, 0, 1, 9]) for _ in range(4)]
     return "".join(map(rng.choice, rng.choices(pools, weights, k=rng.randrange(parts))))
 
 
@@ -60,7 +75,9 @@ def _word(rng, letters, longest):
 
 
 def _tiny_unigram(rng):
-    pieces = [_word(rng, "aaabbc▁é中", rng.choice([2, 4, 6])) for _ in range(rng.randrange(1, 40))]
+    pieces = [
+        _word(rng, "aaabbc▁é中.,", rng.choice([2, 4, 6])) for _ in range(rng.randrange(1, 40))
+    ]
     pieces += ["a" * rng.randint(14, 20)] * (rng.random() < 0.2)
     fallback = rng.random() < 0.25
     pieces += [f"<0x{byte:02X}>" for byte in range(256) if fallback and rng.random() < 0.9]
@@ -83,7 +100,7 @@ def _tiny_wordpiece(rng):
         "type": "WordPiece",
         "unk_token": "<unk>",
         "continuing_subword_prefix": prefix,
-        "max_input_chars_per_word": rng.choice([5, 100]),
+        "max_input_chars_per_word": rng.choice([0, 5, 5, 100, 100]),
         "vocab": {word: id for id, word in enumerate(dict.fromkeys(["<unk>", "<s>", *words]))},
     }
 
@@ -173,7 +190,9 @@ def tiny_spec(rng):
     splitters += [metaspace] * (rng.random() < (0.2 if wordpiece else 0.9))
     return {
         "version": "1.0",
-        "added_tokens": _tiny_tokens(rng, ["<s>", "<unk>", "ab", "abc", "ca", "é", "中", "b c"]),
+        "added_tokens": _tiny_tokens(
+            rng, ["<s>", "<unk>", "ab", "abc", "ca", "é", "中", "b c", "a,"]
+        ),
         "normalizer": {"type": "Sequence", "normalizers": normalizers},
         "pre_tokenizer": in_sequence(splitters),
         "model": _tiny_wordpiece(rng) if wordpiece else _tiny_unigram(rng),

@@ -120,6 +120,44 @@ INLINE void lanes_store(int32_t *p, lanes a) {
     _Pragma("GCC unroll 4") for (int i = 0; i < PARTS; i++) ((loose_vec *)p)[i] = a.part[i];
 }
 
+/* Append first + the number of each set bit, and return the new end. It may write 64 values. */
+#if defined(RAYTOK_AVX512)
+INLINE uint16_t *list_bits(uint64_t bits, int first, uint16_t *places) {
+    vec numbers = (vec){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} + first;
+    _Pragma("GCC unroll 4") for (int i = 0; i < 4; i++, bits >>= 16, numbers += 16) {
+        __m512i kept = _mm512_mask_compress_epi32((__m512i)numbers, bits, (__m512i)numbers);
+        _mm256_storeu_si256((__m256i *)places, _mm512_cvtepi32_epi16(kept));
+        places += __builtin_popcount((uint16_t)bits);
+    }
+    return places;
+}
+#else
+typedef uint16_t shorts __attribute__((vector_size(16), aligned(1), may_alias));
+static uint16_t BIT_NUMBERS[256][8] __attribute__((aligned(64)));
+static uint8_t BIT_COUNTS[256];
+__attribute__((constructor)) static void fill_bit_numbers(void) {
+    for (int byte = 0; byte < 256; byte++)
+        for (int bit = 0; bit < 8; bit++)
+            if (byte >> bit & 1) BIT_NUMBERS[byte][BIT_COUNTS[byte]++] = bit;
+}
+INLINE uint16_t *list_bits(uint64_t bits, int first, uint16_t *places) {
+    shorts base = (shorts){0} + (uint16_t)first;
+    _Pragma("GCC unroll 8") for (int i = 0; i < 8; i++, bits >>= 8, base += 8) {
+        *(shorts *)places = *(const shorts *)BIT_NUMBERS[bits & 255] + base;
+        places += BIT_COUNTS[bits & 255];
+    }
+    return places;
+}
+#endif
+
+INLINE void widen_four(int32_t *to, const uint16_t *from) {
+#if WIDTH > 4
+    _mm_storeu_si128((__m128i *)to, _mm_cvtepu16_epi32(_mm_loadl_epi64((const __m128i *)from)));
+#else
+    for (int i = 0; i < 4; i++) to[i] = from[i];
+#endif
+}
+
 /* Thirty-two bytes at a time: to = (from where mask is set, else fill), and a comparison. */
 typedef uint64_t block __attribute__((vector_size(32), aligned(1), may_alias));
 INLINE void block_blend(void *to, const void *from, const void *mask, char fill) {

@@ -1,4 +1,4 @@
-# Declarations for simd.h and the compiler's built-ins, and the step from a mask to a list.
+# Declarations for simd.h and the compiler's built-ins.
 from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 
@@ -20,6 +20,8 @@ cdef extern from "simd.h" nogil:
 
     uint64_t bytes_equal(const uint8_t* source, char x, char y)
     uint64_t bytes_with(const uint8_t* source, char bits)
+    uint16_t* list_bits(uint64_t bits, int first, uint16_t* places)
+    void widen_four(int32_t* target, const uint16_t* source)
     void block_blend(void* target, const void* source, const void* mask, char fill)
     void block_copy(void* target, const void* source)
     bint block_equal(const void* a, const void* b)
@@ -30,15 +32,4 @@ cdef extern from "simd.h" nogil:
     int highest_bit(uint64_t bits)  # of which there must be one
     int32_t pick(bint flag, int32_t yes, int32_t no)
     bint rarely(bint condition)
-    int count_bits "__builtin_popcountll"(uint64_t bits)
     void prefetch "__builtin_prefetch"(const void* address)
-
-
-cdef inline uint16_t* list_bits(uint64_t bits, Py_ssize_t first, uint16_t* places) noexcept nogil:
-    """Append `first` + each set bit's number; return the new end. It may write 64 values."""
-    cdef Py_ssize_t count = count_bits(bits), i, j
-    for i in range(0, count, 16):  # in fixed runs, as the count is hard to predict
-        for j in range(16):
-            places[i + j] = first + lowest_bit(bits)
-            bits &= bits - 1
-    return places + count

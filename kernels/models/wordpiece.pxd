@@ -1,6 +1,7 @@
 # WordPiece: the longest piece first, and one unk for a word that cannot be spelled.
 from libc.stdint cimport int32_t
 
+from raytok._kernels.simd cimport pick
 from raytok._kernels.tables cimport Tables
 from raytok._kernels.trie cimport BREAK, NO_ID, Node, trie_step
 from raytok._kernels.workspace cimport Item, Workspace
@@ -49,11 +50,20 @@ cdef inline void wordpiece_segment(const Tables* t, Workspace* w) noexcept nogil
     cdef int32_t* ids = w.found.data
     cdef const int32_t* word
     cdef Item* item
+    cdef int32_t id
     cdef Py_ssize_t i
     for i in range(w.item_count):
         item = w.items + i
         item.ids = ids
         word = w.labels.data + item.start
         while word < w.labels.data + item.end:
-            word = wordpiece_word(t, word, &ids) + 1
+            if word[0] == BREAK:  # the fast path puts one on each side of a punctuation mark
+                word += 1
+            elif word[1] == BREAK and t.wordpiece.longest_word:  # all of Chinese
+                id = t.nodes[word[0]].id
+                ids[0] = pick(id == NO_ID, t.wordpiece.unk_id, id)
+                ids += 1
+                word += 2
+            else:
+                word = wordpiece_word(t, word, &ids) + 1
         item.count = ids - item.ids

@@ -119,7 +119,7 @@ cdef inline int encode_bytes(
     cdef Py_ssize_t misses = probe_words(w, words)
     if misses and not merge_misses(t, w, words, misses):
         return False
-    emit_words(w, words, misses, size, out)
+    emit_words(w, words, NULL, misses, size, out)
     return True
 
 

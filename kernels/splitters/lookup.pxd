@@ -58,8 +58,10 @@ cdef inline Py_ssize_t probe_words(Workspace* w, Words words) noexcept nogil:
 
 
 cdef inline int emit_words(
-    Workspace* w, Words words, Py_ssize_t misses, Py_ssize_t most_missed_ids, Ints* out
+    Workspace* w, Words words, const int32_t* ending_ids, Py_ssize_t misses,
+    Py_ssize_t most_missed_ids, Ints* out,
 ) except -1 nogil:
+    """`ending_ids`, unless NULL, has for each word one more id to follow it, or NO_ID."""
     ints_reserve(out, 8 * words.count + most_missed_ids)
     cdef int32_t* ids = out.data + out.size
     cdef Py_ssize_t i, count, word
@@ -69,6 +71,9 @@ cdef inline int emit_words(
         if rarely(count > 8):
             memcpy(ids, w.sources[i], count * sizeof(int32_t))
         ids += count
+        if ending_ids != NULL:
+            ids[0] = ending_ids[i]
+            ids += ending_ids[i] >= 0
     out.size = ids - out.data
     for i in range(misses):  # last, since a miss may evict a word that this section found
         word = w.misses[i]

@@ -1,8 +1,9 @@
 # Added tokens: the leftmost match, then the longest.
-from libc.stdint cimport int32_t, uint8_t
+from libc.stdint cimport int32_t, uint8_t, uint32_t
 
 from raytok._kernels.normalize cimport whitespace_end, whitespace_start
 from raytok._kernels.points cimport Points
+from raytok._kernels.simd cimport pick
 from raytok._kernels.tables cimport (
     LSTRIP,
     RSTRIP,
@@ -32,6 +33,25 @@ cdef inline bint touches_word(
     )
 
 
+cdef inline Py_ssize_t next_candidate(
+    const Tables* t, int group, Points text, Py_ssize_t at
+) noexcept nogil:
+    """Skip to where a token's first two characters match. A token may start with a space, so a
+    branch on the first alone would often be mispredicted."""
+    cdef const Node* firsts = t.nodes + t.nodes[group].base
+    cdef const Node* node
+    cdef bint goes_on
+    cdef uint32_t label, following = char_of(t, text.data[at]).label
+    while at + 1 < text.size:
+        label, following = following, char_of(t, text.data[at + 1]).label
+        node = firsts + label
+        goes_on = (node.id != NO_ID) | (t.nodes[node.base + following].label == following)
+        if pick(node.label == label, goes_on, False):
+            break
+        at += 1
+    return at
+
+
 cdef inline Match find_added(
     const Tables* t, int group, Points text, Py_ssize_t lowest
 ) noexcept nogil:
@@ -42,6 +62,7 @@ cdef inline Match find_added(
     if not (t.raw_tokens if group == RAW_TOKENS else t.normalized_tokens):
         start = text.size
     while start < text.size:
+        start = next_candidate(t, group, text, start)
         token = NULL
         node = t.nodes + group
         for i in range(start, text.size):

@@ -74,6 +74,14 @@ cdef inline uint16_t utf8_before(const uint8_t* text) noexcept nogil:
     return last if last < 0x80 else point
 
 
+cdef inline uint8_t utf8_faulty(const uint8_t* text) noexcept nogil:
+    """Whether this byte is out of place, or starts an overlong form of two or three bytes."""
+    cdef uint8_t byte = text[0]
+    cdef uint8_t due = ((text - 1)[0] >= 0xC0) | ((text - 2)[0] >= 0xE0) | ((text - 3)[0] >= 0xF0)
+    cdef uint8_t overlong = (byte & 0xFE == 0xC0) | ((byte == 0xE0) & (text[1] < 0xA0))
+    return (due ^ <uint8_t>utf8_continues(byte)) | overlong
+
+
 cdef inline bint is_surrogate(int32_t point) noexcept nogil:
     return point >> 11 == 0x1B
 

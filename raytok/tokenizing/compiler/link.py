@@ -92,7 +92,8 @@ def _kernel_tables(spec: Spec, hidden: set[int]) -> Part:
             "marker_splits": split.marker_splits,
             "splits_whitespace": split.whitespace,
         }
-        shortcuts = build_shortcuts(split, model, chars, spellings, vocabulary.closers)
+        assert not isinstance(model, Bpe)
+        shortcuts = build_shortcuts(split, model, chars, spellings, vocabulary)
         of_split = Part({}, settings) | shortcuts
     return vocabulary.part | of_model | chars.part() | of_split
 
