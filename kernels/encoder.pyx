@@ -10,9 +10,10 @@ from libc.string cimport memcpy, memset
 
 import numpy as np
 
+from raytok._kernels.ahead cimport Ahead, ahead_cell, ahead_start
 from raytok._kernels.binding cimport address, bind_normalizer, bind_tables
 from raytok._kernels.codes cimport MISSING, ORDINARY, TRANSPARENT, WHOLE
-from raytok._kernels.column cimport IDS, UTF8, Cells, cell_at, str_cell, unit_size
+from raytok._kernels.column cimport IDS, UTF8, Cell, Cells, cell_at, str_cell, unit_size
 from raytok._kernels.ints cimport KEPT, Ints
 from raytok._kernels.normalize cimport normalize
 from raytok._kernels.pages cimport SANITIZING, pages_map, pages_unmap
@@ -213,7 +214,13 @@ cdef class Encoder:
         cdef Workspace* w = scratch.w
         cdef Side first = Side(str_cell(<PyObject*>None), &w.first, 0, WHOLE)
         cdef Side second = Side(str_cell(<PyObject*>None), &w.second, 0, WHOLE)
-
+        cdef Column documents = pairs if paired else texts
+        cdef Py_ssize_t cap = plan.rules.second_cap if paired else plan.rules.first_cap
+        cdef Ahead ahead
+        ahead_start(
+            &self.t, &ahead, &documents.cells, start + rows - 1, min(plan.rules.budget, cap)
+        )
+        cdef Cell cell
         cdef int status
         if stop is not None and len(stop):
             w.stop = &stop[0]
@@ -222,16 +229,16 @@ cdef class Encoder:
                 for row in range(rows):
                     before = w.out.size
                     pair_starts[row] = 0
+                    if ahead_cell(&self.t, w, &ahead, start + row, &cell):
+                        second.wanted = 0  # the last row's ids may have been at the same address
                     if paired:
                         side_set(&first, cell_at(&texts.cells, start + row))
-                        side_set(&second, cell_at(&pairs.cells, start + row))
+                        side_set(&second, cell)
                         status = encode_pair(
                             &self.t, w, &plan.rules, &first, &second, &pair_starts[row]
                         )
                     else:
-                        status = encode_single(
-                            &self.t, w, &plan.rules, cell_at(&texts.cells, start + row)
-                        )
+                        status = encode_single(&self.t, w, &plan.rules, cell)
                     if status >= MISSING:
                         w.out.size = before
                     if w.out.size > INT32_MAX:

@@ -62,6 +62,8 @@ cdef struct Workspace:
     Gap after_winners
     int32_t runners_up[SPAN]
     Gap after_runners_up
+    int32_t previous[SPAN]
+    Gap after_previous
     Walk walks[BLOCK + 16]
     Gap after_walks
 
@@ -123,7 +125,8 @@ cdef struct Workspace:
     Ints spare
     Ints decomposed
 
-    # rows.pxd and column.pxd
+    # rows.pxd, column.pxd and ahead.pxd
+    Ints ahead
     Ints utf8
     Ints first
     Ints second
@@ -138,6 +141,7 @@ cdef inline void workspace_poison(Workspace* w) noexcept nogil:
     poison(&w.after_edge_ids, sizeof(Gap))
     poison(&w.after_winners, sizeof(Gap))
     poison(&w.after_runners_up, sizeof(Gap))
+    poison(&w.after_previous, sizeof(Gap))
     poison(&w.after_walks, sizeof(Gap))
     poison(&w.after_keys, sizeof(Gap))
     poison(&w.after_section, sizeof(Gap))
@@ -169,6 +173,7 @@ cdef inline void workspace_trim(Workspace* w, Py_ssize_t kept) noexcept nogil:
     ints_trim(&w.bytes, kept)
     ints_trim(&w.traits, kept)
     ints_trim(&w.tournament, kept)
+    ints_trim(&w.ahead, kept)
     ints_trim(&w.utf8, kept)
     ints_trim(&w.first, kept)
     ints_trim(&w.second, kept)

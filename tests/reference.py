@@ -6,6 +6,7 @@ import json
 import os
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 import tokenizers
 
@@ -151,9 +152,10 @@ def both(name):
 
 
 def mismatches(tokenizer, oracle, texts):
-    """The texts whose ids differ, on a cold or a warm word cache."""
+    """The texts whose ids differ, on a cold or a warm word cache, from Arrow or from a list."""
     expected = [encoding.ids for encoding in oracle.encode_batch_fast(texts)]
-    runs = [tokenizer.encode_batch(texts).to_arrow().to_pylist() for _ in range(2)]
+    forms = pa.array(texts, pa.string()), texts
+    runs = [tokenizer.encode_batch(form).to_arrow().to_pylist() for form in forms]
     return [
         text for text, want, *got in zip(texts, expected, *runs, strict=True) if got != [want] * 2
     ]

@@ -163,3 +163,17 @@ def test_spaces_put_around_chinese_collapse_with_the_texts_own(content, tmp_path
     spec["normalizer"] = {"type": "Sequence", "normalizers": steps}
     texts = ["".join(letters) for letters in itertools.product(["中", "a", " ", "▁", ""], repeat=5)]
     assert mismatches(*load_both(write_spec(tmp_path, spec)), texts) == []
+
+
+@pytest.mark.parametrize("name", ["mmarco", "mxbai", "ms-marco"])
+def test_short_documents_that_are_encoded_together_keep_their_rows(name):
+    tokenizer, oracle = both(name)
+    rng = random.Random(name)
+    words = ["tea", "and", "two,", "one.", "the"]
+    documents = [" ".join(rng.choices(words, k=rng.choice([1, 1, 1, 300]))) for _ in range(600)]
+    for max_length in (9, 512):
+        got = tokenizer.encode_batch("a query", documents, max_length=max_length)
+        assert got.to_arrow().to_pylist() == [
+            expected_row(oracle, "a query", document, max_length, "longest_first")[0]
+            for document in documents
+        ]

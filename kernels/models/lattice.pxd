@@ -21,6 +21,7 @@ from raytok._kernels.simd cimport (
     lanes_and,
     lanes_fill,
     lanes_first,
+    lanes_least,
     lanes_load,
     lanes_max,
     lanes_min,
@@ -43,6 +44,11 @@ cdef enum:
     SPARE_UNITS = 3  # for the length bits and for the reference's own rounding
 
 
+cdef struct Sums:  # for each of the next sixteen positions
+    lanes best
+    lanes second
+
+
 ctypedef size_t (*Level)(
     const Node*, Walk*, size_t, const int32_t*, int32_t*, int32_t*
 ) noexcept nogil
@@ -61,10 +67,11 @@ cdef inline size_t walk_on(
     uint32_t hit,
 ) noexcept nogil:
     """List the walk for the next level, and count it only if it may go on."""
-    cdef uint32_t place = 2 * (node.base + follower)
+    cdef uint32_t goes_on = hit & trie_may_follow(node, follower)
+    cdef uint32_t place = 2 * (node.base + follower) & -goes_on  # a dead walk fetches no new line
     prefetch(node_at(nodes, place))
     walks[alive] = Walk(start, place)
-    return alive + (hit & trie_may_follow(node, follower))
+    return alive + goes_on
 
 
 cdef inline size_t walk_level(
@@ -114,41 +121,86 @@ cdef inline size_t walk_root(
     return walk_on(nodes, w.walks, alive, start, node, labels[start + 1], True)
 
 
-cdef inline void relax(
-    Workspace* w, lanes* best, lanes* second, size_t block, size_t start
-) noexcept nogil:
-    cdef lanes here = lanes_and(lanes_spread(best[0]), -UNIT)
+cdef inline Sums sums_at_start() noexcept nogil:
+    cdef int32_t first[LANES]
+    lanes_store(first, lanes_fill(NO_SCORE))
+    first[0] = 0
+    cdef Sums sums
+    sums.best = lanes_load(first)
+    sums.second = lanes_fill(NO_SCORE)
+    return sums
+
+
+cdef inline void relax(Workspace* w, Sums* sums, size_t block, size_t start) noexcept nogil:
+    cdef lanes here = lanes_and(lanes_spread(sums.best), -UNIT)
     cdef lanes edges = lanes_load(w.edge_scores + start * LANES)
-    best[0] = lanes_sub(lanes_shift(best[0], NO_SCORE), here)
-    second[0] = lanes_sub(lanes_shift(second[0], NO_SCORE), here)
-    second[0] = lanes_max(second[0], lanes_min(best[0], edges))
-    best[0] = lanes_max(best[0], edges)
-    w.winners[block + start] = lanes_first(best[0])
-    w.runners_up[block + start] = lanes_first(second[0])
+    sums.best = lanes_sub(lanes_shift(sums.best, NO_SCORE), here)
+    sums.second = lanes_sub(lanes_shift(sums.second, NO_SCORE), here)
+    sums.second = lanes_max(sums.second, lanes_min(sums.best, edges))
+    sums.best = lanes_max(sums.best, edges)
+    w.winners[block + start] = lanes_first(sums.best)
+    w.runners_up[block + start] = lanes_first(sums.second)
+
+
+cdef inline size_t find_split(const Workspace* w, size_t walked) noexcept nogil:
+    """Find a place soon after the block's middle that no piece spans; else return its end."""
+    cdef size_t middle = (walked + 1) // 2, reach = 0, i
+    cdef lanes depths
+    if middle < 2 * LANES:
+        return walked
+    for i in range(middle - LANES, middle + middle // 2):
+        depths = lanes_and(lanes_load(w.edge_scores + i * LANES), LANES - 1)
+        reach = max(reach, i + <size_t>-lanes_least(lanes_sub(lanes_fill(0), depths)))
+        if (reach == i) & (i + 1 >= middle):
+            return i + 1
+    return walked
+
+
+cdef inline size_t relax_block(
+    const Node* nodes, Workspace* w, Sums* sums, const int32_t* labels, size_t block, size_t walked,
+    bint with_roots,
+) noexcept nogil:
+    """Relax the `walked` labels before `block`. That is a chain of dependent steps, so it runs as
+    two chains, and as many roots of the next block may fill their gaps. Return their live walks."""
+    cdef size_t split = find_split(w, walked), alive = 0, i
+    cdef Sums early = sums[0], late = sums_at_start()
+    for i in range(walked - split):
+        relax(w, &early, block - walked, i)
+        relax(w, &late, block - walked, split + i)
+        if with_roots:
+            alive = walk_root(nodes, w, alive, labels + block, i, w.edge_ids + block)
+            alive = walk_root(nodes, w, alive, labels + block, split + i, w.edge_ids + block)
+    for i in range(walked - split, split):
+        relax(w, &early, block - walked, i)
+        if with_roots:
+            alive = walk_root(nodes, w, alive, labels + block, i, w.edge_ids + block)
+    if split < walked:
+        early = late
+    sums[0] = early
+    return alive
 
 
 cdef inline bint lattice_search(
     const Tables* t, Workspace* w, const int32_t* labels, size_t size
 ) noexcept nogil:
-    """Fill winners and runners_up for the path that ends with each label."""
-    lanes_store(w.edge_scores, lanes_fill(NO_SCORE))
-    w.edge_scores[0] = 0
-    cdef lanes best = lanes_load(w.edge_scores), second = lanes_fill(NO_SCORE)
+    """Fill winners, runners_up and previous for the path that ends with each label."""
+    cdef Sums sums = sums_at_start()
     cdef const Node* nodes = t.nodes
-    cdef size_t block = 0, walked = 0, count, alive, i
+    cdef size_t block = 0, walked = 0, count, rooted, alive, i
     while block < size or walked:
-        # Relaxing one block is a chain of dependent steps; the next block's roots fill its gaps.
-        count, alive = min(size - block, <size_t>BLOCK), 0
-        for i in range(min(count, walked)):
-            relax(w, &best, &second, block - walked, i)
-            alive = walk_root(nodes, w, alive, labels + block, i, w.edge_ids + block)
-        for i in range(count, walked):
-            relax(w, &best, &second, block - walked, i)
-        for i in range(walked, count):
+        count = min(size - block, <size_t>BLOCK)
+        if count >= walked:
+            alive, rooted = relax_block(nodes, w, &sums, labels, block, walked, True), walked
+        else:
+            alive, rooted = relax_block(nodes, w, &sums, labels, block, walked, False), 0
+        for i in range(rooted, count):
             alive = walk_root(nodes, w, alive, labels + block, i, w.edge_ids + block)
         if not walk_deeper(nodes, w, alive, labels + block, w.edge_ids + block):
             return False
         block, walked = block + count, count
+    cdef int32_t last
+    for last in range(<int32_t>((size + 15) & ~15)):  # so that a step of the trace is one load
+        w.previous[last] = last - 1 - (w.winners[last] & (LANES - 1))
     return True
 
 
@@ -182,7 +234,7 @@ cdef inline bint lattice_trace(
             ids -= 1
             ids[0] = id
         after = id
-        last -= depth + 1
+        last = w.previous[last]
     item.ids = ids
     item.count = end - ids
     return True

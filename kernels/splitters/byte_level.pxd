@@ -8,12 +8,13 @@ from libc.string cimport memcpy
 
 from raytok._kernels.added cimport starts_added
 from raytok._kernels.bpe cimport bpe_flush, bpe_queue
-from raytok._kernels.ints cimport Ints, ints_reset
+from raytok._kernels.ints cimport Ints, ints_reserve, ints_reset
 from raytok._kernels.lookup cimport (
     Words,
     copy_section,
     emit_words,
     probe_words,
+    remember_misses,
     word_size,
     word_start,
 )
@@ -110,7 +111,7 @@ cdef inline int encode_bytes(
 ) except -1 nogil:
     """Append the ids of 1 to BYTES_MAX bytes; or, if they are `raw`, maybe return False instead."""
     cdef bint prefixed = t.bytes.prefix_space and text[0] != 32
-    text = copy_section(w, text, size) - prefixed
+    text = copy_section(w, 0, text, size) - prefixed
     size += prefixed
     find_rules(t.bytes, w, text, size)
     if raw and not stays_as_it_is(t, w, text, size):
@@ -119,7 +120,9 @@ cdef inline int encode_bytes(
     cdef Py_ssize_t misses = probe_words(w, words)
     if misses and not merge_misses(t, w, words, misses):
         return False
-    emit_words(w, words, NULL, misses, size, out)
+    ints_reserve(out, 8 * words.count + size)
+    emit_words(w, 0, words.count, False, out)
+    remember_misses(w, words, misses)
     return True
 
 

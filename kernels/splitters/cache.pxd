@@ -6,7 +6,7 @@
 # to 31 bytes, so the key's last byte tells it from any other word, and from a zeroed slot.
 from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
 
-from raytok._kernels.simd cimport block_blend, block_copy, block_equal
+from raytok._kernels.simd cimport block_blend, block_copy, block_equal, pick
 
 
 cdef enum:
@@ -38,12 +38,13 @@ cdef inline void key_make(Key* key, const uint8_t* word, Py_ssize_t size) noexce
     block_blend(key, word, KEY_MASKS + KEY_BYTES - min(size, KEY_BYTES - 1), min(size, KEY_BYTES))
 
 
-cdef inline uint32_t key_slot(const Key* key) noexcept nogil:
+cdef inline uint32_t key_slot(const Key* key, Py_ssize_t size) noexcept nogil:
+    """Words that are too long to keep share one slot, so that they cost no load from memory."""
     cdef uint64_t mixed = (
         key.part[0] * 0x9E3779B97F4A7C15ULL + key.part[1] * 0xC2B2AE3D27D4EB4FULL
         + key.part[2] * 0x165667B19E3779F9ULL + key.part[3] * 0xD6E8FEB86659FD93ULL
     )
-    return ((mixed ^ mixed >> 32) * 0xFF51AFD7ED558CCDULL) >> (64 - SLOT_BITS)
+    return pick(size < KEY_BYTES, mixed >> (64 - SLOT_BITS), 0)
 
 
 cdef inline bint slot_holds(const Slot* slot, const Key* key) noexcept nogil:

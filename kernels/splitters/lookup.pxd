@@ -4,14 +4,15 @@
 # 1. copy_section, after which a splitter lists the words in w.bounds.
 # 2. probe_words points each word at its slot's ids, and lists the misses.
 # 3. The caller points w.sources and w.counts of each miss at its ids.
-# 4. emit_words copies the ids out, and remembers the misses.
+# 4. emit_words copies the ids out.
+# 5. remember_misses, last, since a miss may evict a word that the section found.
 #
 # Each pass runs over all of the words, so that cache misses overlap.
 from libc.stdint cimport int32_t, uint8_t, uint16_t
 from libc.string cimport memcpy, memset
 
 from raytok._kernels.cache cimport Slot, key_make, key_slot, slot_fill, slot_holds
-from raytok._kernels.ints cimport Ints, ints_reserve
+from raytok._kernels.ints cimport Ints
 from raytok._kernels.simd cimport block_copy, prefetch, rarely
 from raytok._kernels.workspace cimport MARGIN, Workspace
 
@@ -23,13 +24,16 @@ cdef struct Words:
     Py_ssize_t count
 
 
-cdef inline uint8_t* copy_section(Workspace* w, const uint8_t* text, size_t size) noexcept nogil:
-    """Return a copy between spaces, so that vector loads never leave the caller's memory."""
-    cdef uint8_t* copy = w.section + MARGIN
-    memset(copy - 8, 32, 8)
-    memcpy(copy, text, size)
-    memset(copy + size, 32, 64)
-    return copy
+cdef inline uint8_t* copy_section(
+    Workspace* w, Py_ssize_t at, const uint8_t* text, size_t size
+) noexcept nogil:
+    """Copy to `at` in the section, with spaces around, so that vector loads never leave the
+    caller's memory. Return the section's start."""
+    cdef uint8_t* section = w.section + MARGIN
+    memset(section - 8, 32, 8)
+    memcpy(section + at, text, size)
+    memset(section + at + size, 32, 64)
+    return section
 
 
 cdef inline const uint8_t* word_start(Words words, Py_ssize_t i) noexcept nogil:
@@ -46,7 +50,7 @@ cdef inline Py_ssize_t probe_words(Workspace* w, Words words) noexcept nogil:
     cdef Slot* slot
     for i in range(words.count):
         key_make(w.keys + i, word_start(words, i), word_size(words, i))
-        w.slots[i] = key_slot(w.keys + i)
+        w.slots[i] = key_slot(w.keys + i, word_size(words, i))
         prefetch(w.cache + w.slots[i])
     for i in range(words.count):
         slot = w.cache + w.slots[i]
@@ -57,28 +61,29 @@ cdef inline Py_ssize_t probe_words(Workspace* w, Words words) noexcept nogil:
     return misses
 
 
-cdef inline int emit_words(
-    Workspace* w, Words words, const int32_t* ending_ids, Py_ssize_t misses,
-    Py_ssize_t most_missed_ids, Ints* out,
-) except -1 nogil:
-    """`ending_ids`, unless NULL, has for each word one more id to follow it, or NO_ID."""
-    ints_reserve(out, 8 * words.count + most_missed_ids)
+cdef inline void emit_words(
+    Workspace* w, Py_ssize_t first, Py_ssize_t stop, bint with_endings, Ints* out
+) noexcept nogil:
+    """`out` must have room for the misses' ids, and for eight more for each word."""
     cdef int32_t* ids = out.data + out.size
-    cdef Py_ssize_t i, count, word
-    for i in range(words.count):
+    cdef Py_ssize_t i, count
+    for i in range(first, stop):
         count = w.counts[i]
         block_copy(ids, w.sources[i])
         if rarely(count > 8):
             memcpy(ids, w.sources[i], count * sizeof(int32_t))
         ids += count
-        if ending_ids != NULL:
-            ids[0] = ending_ids[i]
-            ids += ending_ids[i] >= 0
+        if with_endings:
+            ids[0] = w.ending_ids[i]
+            ids += w.ending_ids[i] >= 0
     out.size = ids - out.data
-    for i in range(misses):  # last, since a miss may evict a word that this section found
+
+
+cdef inline void remember_misses(Workspace* w, Words words, Py_ssize_t misses) noexcept nogil:
+    cdef Py_ssize_t i, word
+    for i in range(misses):
         word = w.misses[i]
         slot_fill(
             w.cache + w.slots[word], w.keys + word, word_size(words, word), w.sources[word],
             w.counts[word],
         )
-    return 0

@@ -5,7 +5,7 @@ from raytok._kernels.cuts cimport Cut, Text, find_closer, find_cut, may_end
 from raytok._kernels.general cimport encode_general
 from raytok._kernels.ints cimport Ints
 from raytok._kernels.tables cimport BPE, Tables
-from raytok._kernels.words cimport encode_words
+from raytok._kernels.words cimport Section, encode_words
 from raytok._kernels.workspace cimport SECTION_MAX, Workspace, note_progress
 
 
@@ -20,16 +20,22 @@ cdef enum Outcome:
     STARVED  # the ids depend on text past the part given
 
 
+cdef inline Py_ssize_t section_size(Py_ssize_t wanted) noexcept nogil:
+    """How many bytes to read at once for the `wanted` ids."""
+    return min(5 * min(wanted, SECTION) + 16, SECTION)  # a token is 4 to 5 bytes
+
+
 cdef inline int encode_section(
     const Tables* t, Workspace* w, Text text, Py_ssize_t size, Ints* out
 ) except -1 nogil:
     """Append the ids of the first `size` bytes; return whether those are valid UTF-8."""
+    cdef Section section = Section(text.data, size, 0, 0)
     note_progress(w, size)
     if t.model == BPE:
         if size <= BYTES_MAX and encode_bytes(t, w, text.data, size, True, out):
             return True
     elif t.fast and size <= SECTION_MAX and may_end(t, text, size):
-        if encode_words(t, w, text.data, size, out):
+        if encode_words(t, w, &section, 1, out):
             return True
     return encode_general(t, w, text.data, size, out)
 
@@ -43,7 +49,7 @@ cdef inline int encode_text(
     while text.size and out.size < goal:
         cut = Cut(-1, -1)
         before = out.size
-        reach = min(5 * min(goal - before, SECTION) + 16, SECTION)  # a token is 4 to 5 bytes
+        reach = section_size(goal - before)
         while t.sections and cut.end < 0 and reach < text.size:
             stop = min(2 * reach, text.size)
             cut = find_cut(t, text, reach, stop)
