@@ -19,6 +19,7 @@ from reference import (
 from tokenizers import pre_tokenizers
 
 import raytok
+from raytok.models.files import find_model
 from raytok.tokenizing.engines import kernel_encoder
 from raytok.tokenizing.image_cache import load_image
 
@@ -108,7 +109,7 @@ def test_without_control_tokens_chat_markers_are_plain_text(name):
 
 @pytest.mark.parametrize("name", ["mmarco", "ms-marco", "modernbert"])
 def test_tables_that_lack_an_array_are_refused(name):
-    image = load_image(source(name), True)
+    image = load_image(find_model(source(name)), True)
     for absent in image.arrays:
         arrays = {key: array for key, array in image.arrays.items() if key != absent}
         with pytest.raises(ValueError, match=f"the array {absent} is missing"):

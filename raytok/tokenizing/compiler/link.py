@@ -3,6 +3,8 @@
 import dataclasses
 import gc
 import json
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -28,13 +30,20 @@ from raytok.tokenizing.compiler.unigram import build_unigram
 from raytok.tokenizing.compiler.wordpiece import build_wordpiece
 from raytok.tokenizing.image import Image
 
+Edit = Callable[[dict[str, Any]], None]
 
-def compile_image(source: bytes, control_tokens: bool, exact_scores: bool = False) -> Image:
-    """`exact_scores` reads Unigram scores as transformers does, not as `tokenizers` rounds them."""
+
+def compile_image(
+    source: bytes, control_tokens: bool, exact_scores: bool = False, edit: Edit | None = None
+) -> Image:
+    """`exact_scores` reads Unigram scores as transformers does, not as `tokenizers` rounds them.
+
+    `edit` changes the parsed file before it is compiled.
+    """
     collecting = gc.isenabled()
     gc.disable()  # collections over the vocabulary's small lists would double the time
     try:
-        return _compile(source, control_tokens, exact_scores)
+        return _compile(source, control_tokens, exact_scores, edit)
     except RecursionError:
         raise InvalidTokenizerError("it is nested too deeply") from None
     finally:
@@ -42,11 +51,17 @@ def compile_image(source: bytes, control_tokens: bool, exact_scores: bool = Fals
             gc.enable()
 
 
-def _compile(source: bytes, control_tokens: bool, exact_scores: bool) -> Image:
+def _compile(source: bytes, control_tokens: bool, exact_scores: bool, edit: Edit | None) -> Image:
     try:
         root = Field(json.loads(source, parse_float=float if exact_scores else parsing.parse_float))
     except ValueError as error:
         raise InvalidTokenizerError(f"it is not JSON: {error}") from None
+    if edit:
+        parse_added_tokens(root)  # a malformed file is named as such
+        try:
+            edit(root.value)
+        except (AttributeError, LookupError, TypeError) as error:
+            raise InvalidTokenizerError(f"it does not fit the saved settings: {error!r}") from None
     single, pair = parse_templates(root)
     template_ids = {id for t in (single, pair) for id in t.before + t.between + t.after}
     header = {
@@ -54,6 +69,11 @@ def _compile(source: bytes, control_tokens: bool, exact_scores: bool) -> Image:
         "pair": dataclasses.asdict(pair),
         "pad_id": parse_pad_id(root),
         "control_tokens": control_tokens,
+        "marks_start": any(
+            step["prepend_scheme"].value == "first"
+            for step in root["pre_tokenizer"].steps("pretokenizers")
+        ),
+        "special": [dataclasses.asdict(t) for t in parse_added_tokens(root) if t.special],
     }
     try:
         spec, hidden = parse_spec(root), set()
@@ -65,6 +85,7 @@ def _compile(source: bytes, control_tokens: bool, exact_scores: bool) -> Image:
     except UnsupportedTokenizerError as error:
         reason = f"the kernel lacks {error}"
         special = [token.content for token in parse_added_tokens(root) if token.special]
+        source = json.dumps(root.value).encode() if edit else source
         load_library(source, reason)  # fails now, and not from the cache, on a file that it refuses
         header |= {"reason": reason, "control": [special, sorted(template_ids)]}
         return Image.pack(header, {"source": np.frombuffer(source, np.uint8)})
