@@ -47,8 +47,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path, help="with an en.jsonl.gz")
     parser.add_argument("engines", nargs="*", default=["raytok", "sentencepiece", "tokie"])
+    parser.add_argument("--model", default=raytok.DEFAULT_MODEL)
     arguments = parser.parse_args()
-    paths, texts = model_paths(raytok.DEFAULT_MODEL), read_corpus(arguments.corpus)["en"]
+    paths, texts = model_paths(arguments.model), read_corpus(arguments.corpus)["en"]
     warm, counted = texts[:3000], texts[-1000:]
     tokens = len(raytok.Tokenizer.from_pretrained(paths["raytok"]).encode_batch(counted).ids)
     rows = []

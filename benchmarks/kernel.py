@@ -42,8 +42,9 @@ WORST_CASES = {
     "Chinese without spaces": _random("".join(map(chr, range(0x4E00, 0x9FA5)))),
     "a run of one character": _repeat("-"),
     "a run of spaces": _repeat(" "),
+    "a run of digits": _random("0123456789"),
     "a run of combining marks": _repeat("\u0301"),
-    "a run of added tokens": _repeat("</s>"),
+    "a run of added tokens": _repeat("</s>[SEP]<|im_end|>"),
     "11-fold expansion": _repeat("\ufdfa"),
     "words that never repeat": _random("abcdefghijklmnopqrstuvwxyz   "),
 }
@@ -73,70 +74,66 @@ def resident(path: str, corpus: str) -> list[object]:
     return [tokenizer.page_kind, megabytes("RssAnon") + megabytes("HugetlbPages") - before]
 
 
-def library_rates(corpus: str) -> list[float]:
-    """MB/s on a BPE model: of raytok's `tokenizers` engine, and of that library by itself."""
-    import tokenizers
-
-    texts = [text for group in read_corpus(Path(corpus)).values() for text in group[:200]]
-    ours = raytok.Tokenizer.from_pretrained("FacebookAI/roberta-base")
-    library = tokenizers.Tokenizer.from_file(str(ours.files.tokenizer_path))
-    calls: list[Callable[[], object]] = [
-        partial(ours.encode_batch, pa.array(texts)),
-        partial(library.encode_batch_fast, texts),
-    ]
-    rates = [utf8_size(texts) / MB / best_time(call, 1) for call in calls * 4]
-    return [max(rates[::2]), max(rates[1::2])]
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("corpus", type=Path)
-    corpus = parser.parse_args().corpus
-    path, groups = str(find_model(raytok.DEFAULT_MODEL).tokenizer_path), read_corpus(corpus)
-    tokenizer = raytok.Tokenizer.from_pretrained(path)
-
-    settings = [("RAYTOK_PAGES", kind) for kind in KINDS] + [
-        ("RAYTOK_SIMD", s) for s in SIMD_LEVELS
-    ]
-    speeds = dict.fromkeys(settings, 0.0)
-    for name, value in settings * 3:
+def settings(path: str, corpus: Path) -> None:
+    choices = [("RAYTOK_PAGES", kind) for kind in KINDS] + [("RAYTOK_SIMD", s) for s in SIMD_LEVELS]
+    speeds = dict.fromkeys(choices, 0.0)
+    for name, value in choices * 3:
         results = in_process(measure, "raytok", path, str(corpus), peer=False, **{name: value})
-        speeds[name, value] = max(
-            speeds[name, value], geometric_mean([r[0] for r in results.values()])
-        )
+        speed = geometric_mean([result[0] for result in results.values()])
+        speeds[name, value] = max(speeds[name, value], speed)
     rows = [
         [f"{n}={v}", s, *in_process(resident, path, str(corpus), peer=False, **{n: v})]
         for (n, v), s in speeds.items()
     ]
     print_table(["setting", "MB/s", "pages granted", "MB resident"], rows)
 
-    texts = [text for group in groups.values() for text in group]
+
+def memory(path: str, corpus: Path) -> None:
+    print_table(["pages granted", "MB resident"], [in_process(resident, path, str(corpus))])
+
+
+def threads(path: str, corpus: Path) -> None:
+    tokenizer = raytok.Tokenizer.from_pretrained(path)
+    texts = [text for group in read_corpus(corpus).values() for text in group]
     random.Random(0).shuffle(texts)
     array, size = pa.array(texts), utf8_size(texts) / MB
     rates = [size / best_time(partial(tokenizer.encode_batch, array, threads=n), 9) for n in (1, 2)]
     print_table(["threads=1, MB/s", "threads=2", "ratio"], [[*rates, rates[1] / rates[0]]])
 
-    ours, its_own = in_process(library_rates, str(corpus))
-    print_table(
-        ["BPE: raytok, MB/s", "tokenizers 0.23", "ratio"], [[ours, its_own, ours / its_own]]
-    )
 
-    rows = []
+def long_document(path: str, corpus: Path) -> None:
+    encode = partial(raytok.Tokenizer.from_pretrained(path).encode_batch, max_length=512)
+    groups, rows = read_corpus(corpus), []
     for group, gap in (("en", " "), ("zh", "")):
         start = " ".join(groups[group][:100]).replace(" ", gap).replace("\n", gap)
         for name, wrap in (("str", str), ("Arrow", lambda text: pa.array([text]))):
             inputs = wrap(start[:2500]), wrap(_repeat(start)(100 * MB))
-            costs = [
-                best_time(partial(tokenizer.encode_batch, t, max_length=512), 200) for t in inputs
-            ]
-            rows.append([f"{group}, {name}", *(cost * 1e6 for cost in costs)])
+            costs = [best_time(partial(encode, text), 200) * 1e6 for text in inputs]
+            rows.append([f"{group}, {name}", *costs])
     print_table(["µs at max_length=512", "2,500 characters", "100 MB"], rows)
 
+
+def worst_cases(path: str, corpus: Path) -> None:
     rows = [
         [case, *(v for size in (MB, 10 * MB) for v in in_process(run_worst_case, path, case, size))]
         for case in WORST_CASES
     ]
     print_table(["worst case", "1 MB: ms", "peak MB", "10 MB: ms", "peak MB"], rows)
+
+
+PARTS = {part.__name__: part for part in (settings, memory, threads, long_document, worst_cases)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpus", type=Path)
+    parser.add_argument("--model", default=raytok.DEFAULT_MODEL)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    arguments = parser.parse_args()
+    path = str(find_model(arguments.model).tokenizer_path)
+    raytok.Tokenizer.from_pretrained(path)  # compiles it, so that no part pays for that
+    for part in arguments.parts:
+        PARTS[part](path, arguments.corpus)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,7 @@
-"""Single calls from Python, on one core: `encode` by length, a query's candidates, and loading."""
+"""Single calls from Python, on one core: `encode` by length, and a query's candidates."""
 
 import argparse
 import itertools
-import tempfile
 import time
 from pathlib import Path
 from typing import Any
@@ -74,18 +73,6 @@ def time_candidates(name: str, path: str, groups: list[tuple[str, list[str]]]) -
     return best_time(lambda: all(pad(*group) for group in groups), 1) / len(groups) * 1000
 
 
-def time_load(name: str, path: str) -> float:
-    if name == "raytok":
-        from raytok import Tokenizer
-
-        return best_time(lambda: Tokenizer.from_pretrained(path).encode("a"), 1) * 1000
-    import tokenizers
-
-    kept = []  # freeing it is no part of loading
-    load = load_tokenizers if name == "tokenizers 1.x" else tokenizers.Tokenizer.from_file
-    return best_time(lambda: kept.append(load(path)), 1) * 1000
-
-
 def main() -> None:
     import raytok
 
@@ -114,17 +101,6 @@ def main() -> None:
         ["candidates to padded arrays", "ms a query", "ratio"],
         [[n, c, c / costs[0]] for n, c in zip(names, costs, strict=True)],
     )
-
-    loads: dict[str, list[float]] = {}
-    for _ in range(5):
-        with tempfile.TemporaryDirectory() as cache:
-            for name in ("raytok first", "raytok later", "tokenizers 0.23", "tokenizers 1.x"):
-                engine = "raytok" if name.startswith("raytok") else name
-                cost = in_process(
-                    time_load, engine, path, peer=name in PEER_NAMES, RAYTOK_CACHE=cache
-                )
-                loads.setdefault(name, []).append(cost)
-    print_table(["load", "ms"], [[name, min(costs)] for name, costs in loads.items()])
 
 
 if __name__ == "__main__":

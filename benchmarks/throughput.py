@@ -5,19 +5,34 @@ call. The cold figure is of a new Tokenizer for each group, with no warm-up.
 """
 
 import argparse
+import itertools
+import subprocess
 import time
 from pathlib import Path
 
 from benchmarks.common import geometric_mean, in_process, print_table, read_corpus, utf8_size
-from benchmarks.engines import PEER_NAMES, load_engine, model_paths
+from benchmarks.engines import MODELS, PEER_NAMES, load_engine, model_kind, model_paths
 
 CALL = 256
+Speeds = dict[str, dict[str, float]]  # by engine, then by group
 
 
-def measure(name: str, path: str, corpus: str) -> dict[str, tuple[float, list[int]]]:
-    engine, results = load_engine(name, path), {}
+def halves(corpus: str, most_bytes: int | None) -> dict[str, tuple[list[str], list[str]]]:
+    """For each group, the texts to warm up on and those to time."""
+    result = {}
     for group, texts in read_corpus(Path(corpus)).items():
-        warm, timed = texts[: len(texts) // 2], texts[len(texts) // 2 :]
+        if most_bytes:
+            sizes = itertools.accumulate(len(text.encode()) for text in texts)
+            texts = texts[: sum(size <= most_bytes for size in sizes)]
+        result[group] = texts[: len(texts) // 2], texts[len(texts) // 2 :]
+    return result
+
+
+def measure(
+    name: str, path: str, corpus: str, most_bytes: int | None = None
+) -> dict[str, tuple[float, list[int]]]:
+    engine, results = load_engine(name, path), {}
+    for group, (warm, timed) in halves(corpus, most_bytes).items():
         if name.endswith("cold"):
             engine, warm = load_engine(name, path), []
         for at in range(0, len(warm), CALL):
@@ -32,7 +47,7 @@ def measure(name: str, path: str, corpus: str) -> dict[str, tuple[float, list[in
     return results
 
 
-def expected_hashes(path: str, corpus: Path) -> dict[str, list[int]]:
+def expected_hashes(path: str, corpus: str, most_bytes: int | None) -> dict[str, list[int]]:
     from tokenizers import Tokenizer
 
     oracle = Tokenizer.from_file(path)
@@ -41,55 +56,75 @@ def expected_hashes(path: str, corpus: Path) -> dict[str, list[int]]:
     return {
         group: [
             hash(tuple(row.ids))
-            for row in oracle.encode_batch_fast(texts[len(texts) // 2 :], add_special_tokens=False)
+            for row in oracle.encode_batch_fast(timed, add_special_tokens=False)
         ]
-        for group, texts in read_corpus(corpus).items()
+        for group, (_, timed) in halves(corpus, most_bytes).items()
     }
 
 
-def draw(speeds: dict[str, dict[str, float]], path: Path) -> None:
+def draw(races: dict[str, Speeds], path: Path) -> None:
+    """One panel for each model; an engine has the same colour in all."""
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(9, 3.4), layout="constrained")
-    axes, groups = figure.subplots(), list(speeds["raytok"])
-    shown = [name for name in speeds if name in ("raytok", *PEER_NAMES)]
-    for place, name in enumerate(shown):
-        lefts = [i + 0.85 * (place + 0.5 - len(shown) / 2) / len(shown) for i in range(len(groups))]
-        axes.bar(lefts, list(speeds[name].values()), 0.85 / len(shown), label=name)
-    axes.set_xticks(range(len(groups)), groups)
-    axes.set(ylabel="MB/s on one core, unseen text")
-    figure.legend(loc="outside upper center", ncols=len(shown), frameon=False)
+    figure = Figure(figsize=(9, 0.8 + 2.3 * len(races)), layout="constrained")
+    engines, bars = ("raytok", *PEER_NAMES), {}
+    panels = figure.subplots(len(races), squeeze=False)[:, 0]
+    for axes, (title, speeds) in zip(panels, races.items(), strict=True):
+        groups, shown = list(speeds["raytok"]), [name for name in engines if name in speeds]
+        width = 0.85 / len(shown)
+        for place, name in enumerate(shown):
+            centres = [i + width * (place + 0.5 - len(shown) / 2) for i in range(len(groups))]
+            heights = list(speeds[name].values())
+            bars[name] = axes.bar(centres, heights, width, color=f"C{engines.index(name)}")
+        axes.set_xticks(range(len(groups)), groups)
+        axes.set_title(title, loc="left")
+    figure.supylabel("MB/s on one core, unseen text")
+    figure.legend(bars.values(), bars, loc="outside upper center", ncols=5, frameon=False)
     figure.savefig(path, dpi=110)
 
 
-def main() -> None:
-    import raytok
-
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("corpus", type=Path)
-    parser.add_argument("--model", default=raytok.DEFAULT_MODEL)
-    parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--chart", type=Path)
-    arguments = parser.parse_args()
-    paths = model_paths(arguments.model)
-    paths |= dict.fromkeys(("raytok, list", "raytok, cold"), paths["raytok"])
-    expected = expected_hashes(paths["raytok"], arguments.corpus)
-    speeds = {name: dict.fromkeys(expected, 0.0) for name in paths}
+def race(paths: dict[str, str], corpus: str, most_bytes: int | None, runs: int) -> Speeds:
+    """Print one model's table. A peer that fails on the model is left out, with a note."""
+    paths = paths | dict.fromkeys(("raytok, list", "raytok, cold"), paths["raytok"])
+    expected = expected_hashes(paths["raytok"], corpus, most_bytes)
+    speeds: Speeds = {}
     wrong = dict.fromkeys(paths, 0)
-    for name in list(paths) * arguments.runs:
-        results = in_process(
-            measure, name, paths[name], str(arguments.corpus), peer=name in PEER_NAMES
-        )
-        speeds[name] = {group: max(speeds[name][group], results[group][0]) for group in expected}
+    for name in list(paths) * runs:
+        peer = name in PEER_NAMES
+        try:
+            results = in_process(measure, name, paths[name], corpus, most_bytes, peer=peer)
+        except subprocess.CalledProcessError:
+            if not peer:
+                raise
+            print(f"{name} failed on this model")
+            continue
+        best = speeds.get(name, {})
+        speeds[name] = {group: max(best.get(group, 0), results[group][0]) for group in expected}
         misses = (a != b for g in expected for a, b in zip(expected[g], results[g][1], strict=True))
         wrong[name] = max(wrong[name], sum(misses))
     peers = [speeds[name] for name in PEER_NAMES if name in speeds]
     ratios = [speeds["raytok"][group] / max(peer[group] for peer in peers) for group in expected]
     rows = [[n, *s.values(), geometric_mean(list(s.values())), wrong[n]] for n, s in speeds.items()]
     rows.append(["raytok / best peer", *ratios, geometric_mean(ratios), ""])
-    print_table(["MB/s", *expected, "mean", "wrong"], rows)
+    print_table([f"{model_kind(paths['raytok'])}, MB/s", *expected, "mean", "wrong"], rows)
+    return speeds
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpus")
+    parser.add_argument("--model", action="append", help="by default, one of each kind")
+    parser.add_argument("--first-bytes", type=int, help="read only so much of each group")
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--chart", type=Path)
+    arguments = parser.parse_args()
+    races = {}
+    for model in arguments.model or MODELS.values():
+        paths = model_paths(model)
+        title = f"{model_kind(paths['raytok'])}: {Path(model).name}"
+        races[title] = race(paths, arguments.corpus, arguments.first_bytes, arguments.runs)
     if arguments.chart:
-        draw(speeds, arguments.chart)
+        draw(races, arguments.chart)
 
 
 if __name__ == "__main__":

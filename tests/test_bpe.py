@@ -2,6 +2,7 @@
 
 import itertools
 
+import pyarrow as pa
 import pytest
 from generate import spelled
 from reference import (
@@ -121,3 +122,15 @@ def test_tables_that_lack_an_array_are_refused(name):
 @pytest.mark.parametrize("unit", [" ", "7", "tea"])
 def test_a_megabyte_without_a_break(name, unit):
     assert mismatches(*both(name), [unit * (1_000_000 // len(unit))]) == []
+
+
+@pytest.mark.parametrize("name", ["modernbert", "smollm2", "qwen", "roberta-prefixed"])
+@pytest.mark.parametrize("unit", ["the user ", "中文的。"])
+def test_a_long_document_is_read_only_as_far_as_max_length_needs(name, unit):
+    """The byte that is not UTF-8 would be refused if it were read."""
+    tokenizer, oracle = both(name)
+    text = (unit + " " * (name == "roberta-prefixed")) * 3000
+    damaged = pa.array([text.encode() + b"\xff"]).view(pa.string())
+    got = tokenizer.encode_batch(damaged, max_length=512, add_special_tokens=False)
+    assert got[0].tolist() == oracle.encode(text, add_special_tokens=False).ids[:512]
+    assert tokenizer.encode_batch(damaged, errors="null")[0] is None
