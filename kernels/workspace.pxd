@@ -9,11 +9,16 @@ from raytok._kernels.trie cimport LANES
 
 
 cdef enum:
-    WINDOW_MAX = 16384  # bytes that words.pxd takes at once
-    WORDS_MAX = WINDOW_MAX // 2 + 1
+    SECTION_MAX = 16384  # bytes that lookup.pxd takes at once
+    WORDS_MAX = SECTION_MAX // 2 + 1
+    GATHERED_MAX = SECTION_MAX + WORDS_MAX + 1  # the words of a section, with two bytes for a gap
     SPAN = 16384  # labels that lattice.pxd takes at once
     ID_STRIDE = SPAN + 80  # so that the rows of `edge_ids` fall into different cache sets
     BLOCK = 128  # labels that are walked together; 64 is as fast, and 256 is 5% slower
+    CHAINS = 32  # pre-tokens that bpe.pxd merges together; they fill half of a 32 kB cache
+    PLACE_BITS = 6
+    PLACES = 1 << PLACE_BITS
+    MARGIN = 64  # readable bytes before a section's copy
 
 
 cdef struct Item:  # queued labels whose ids are wanted together
@@ -28,6 +33,14 @@ cdef struct Walk:
     uint32_t place
 
 
+cdef struct Chain:  # a pre-token while it merges; see bpe.pxd
+    int32_t ranks[PLACES]
+    int32_t ids[PLACES]
+    uint64_t live
+    int32_t* tally
+    uint64_t unused[6]  # keeps the next chain's ranks on a cache line's start
+
+
 cdef struct Gap:  # AddressSanitizer sees an array's overrun only if it runs into poison
     uint64_t unused[8]
 
@@ -35,6 +48,10 @@ cdef struct Gap:  # AddressSanitizer sees an array's overrun only if it runs int
 cdef struct Workspace:
     Slot cache[SLOTS]
     Gap after_cache
+
+    # bpe.pxd
+    Chain chains[CHAINS]
+    Gap after_chains
 
     # lattice.pxd
     int32_t edge_scores[BLOCK * LANES]
@@ -45,15 +62,17 @@ cdef struct Workspace:
     Gap after_winners
     int32_t runners_up[SPAN]
     Gap after_runners_up
+    int32_t previous[SPAN]
+    Gap after_previous
     Walk walks[BLOCK + 16]
     Gap after_walks
 
-    # words.pxd
+    # lookup.pxd
     Key keys[WORDS_MAX + 1]
     Gap after_keys
-    uint8_t window[WINDOW_MAX + 128]
-    Gap after_window
-    uint16_t bounds[WINDOW_MAX + 128]
+    uint8_t section[MARGIN + SECTION_MAX + 128]
+    Gap after_section
+    uint16_t bounds[SECTION_MAX + 128]
     Gap after_bounds
     uint16_t misses[WORDS_MAX + 1]
     Gap after_misses
@@ -63,6 +82,28 @@ cdef struct Workspace:
     Gap after_counts
     const int32_t* sources[WORDS_MAX]
     Gap after_sources
+
+    # words.pxd and labels.pxd
+    int32_t ending_ids[WORDS_MAX]
+    Gap after_ending_ids
+    uint8_t gathered[MARGIN + GATHERED_MAX + 128]
+    Gap after_gathered
+    uint16_t starts[GATHERED_MAX + 128]
+    Gap after_starts
+
+    # pairs.pxd and labels.pxd: a value for each byte
+    uint8_t rules[GATHERED_MAX + 128]
+    Gap after_rules
+    uint16_t befores[WORDS_MAX + 128]
+    Gap after_befores
+    uint16_t afters[GATHERED_MAX + 128]
+    Gap after_afters
+
+    # byte_level.pxd, bpe.pxd and tournament.pxd
+    Ints bytes
+    Ints traits
+    Py_ssize_t chain_count
+    Ints tournament
 
     # queue.pxd
     Ints labels
@@ -82,8 +123,10 @@ cdef struct Workspace:
     Ints raw
     Ints normal
     Ints spare
+    Ints decomposed
 
-    # rows.pxd and column.pxd
+    # rows.pxd, column.pxd and ahead.pxd
+    Ints ahead
     Ints utf8
     Ints first
     Ints second
@@ -98,14 +141,22 @@ cdef inline void workspace_poison(Workspace* w) noexcept nogil:
     poison(&w.after_edge_ids, sizeof(Gap))
     poison(&w.after_winners, sizeof(Gap))
     poison(&w.after_runners_up, sizeof(Gap))
+    poison(&w.after_previous, sizeof(Gap))
     poison(&w.after_walks, sizeof(Gap))
     poison(&w.after_keys, sizeof(Gap))
-    poison(&w.after_window, sizeof(Gap))
+    poison(&w.after_section, sizeof(Gap))
     poison(&w.after_bounds, sizeof(Gap))
     poison(&w.after_misses, sizeof(Gap))
     poison(&w.after_slots, sizeof(Gap))
     poison(&w.after_counts, sizeof(Gap))
     poison(&w.after_sources, sizeof(Gap))
+    poison(&w.after_chains, sizeof(Gap))
+    poison(&w.after_rules, sizeof(Gap))
+    poison(&w.after_befores, sizeof(Gap))
+    poison(&w.after_afters, sizeof(Gap))
+    poison(&w.after_ending_ids, sizeof(Gap))
+    poison(&w.after_gathered, sizeof(Gap))
+    poison(&w.after_starts, sizeof(Gap))
     poison(&w.after_items, sizeof(Gap))
     poison(&w.after_sums, sizeof(Gap))
 
@@ -118,6 +169,11 @@ cdef inline void workspace_trim(Workspace* w, Py_ssize_t kept) noexcept nogil:
     ints_trim(&w.raw, kept)
     ints_trim(&w.normal, kept)
     ints_trim(&w.spare, kept)
+    ints_trim(&w.decomposed, kept)
+    ints_trim(&w.bytes, kept)
+    ints_trim(&w.traits, kept)
+    ints_trim(&w.tournament, kept)
+    ints_trim(&w.ahead, kept)
     ints_trim(&w.utf8, kept)
     ints_trim(&w.first, kept)
     ints_trim(&w.second, kept)

@@ -1,130 +1,117 @@
-"""Decides which of the kernel's shortcuts are exact for a pipeline, and builds their tables.
+"""Decides which shortcuts are exact for a Unigram or WordPiece pipeline, and builds their tables.
 
-Windows (kernels/text.pxd) and the fast path (kernels/words.pxd) both need a text to equal the sum
-of its words. Where a guard here fails, the kernel runs its general path, with the same ids.
+Sections (kernels/text/text.pxd) and the fast path (kernels/splitters/words.pxd) both need a text to
+equal the sum of its words. Where a guard here fails, the general path runs, with the same ids.
 """
 
 import numpy as np
 from numpy.typing import NDArray
 
-from raytok._kernels import tables
+from raytok._kernels import tables, trie
 from raytok.tokenizing.compiler import unicode
 from raytok.tokenizing.compiler.characters import Characters
-from raytok.tokenizing.compiler.spec import Spec, Unigram
+from raytok.tokenizing.compiler.glyphs import RawCharacters
+from raytok.tokenizing.compiler.model_spec import Unigram, WordPiece
+from raytok.tokenizing.compiler.part import Part
+from raytok.tokenizing.compiler.spec import PreTokenizer
 from raytok.tokenizing.compiler.special_tokens import AddedToken
+from raytok.tokenizing.compiler.unicode import among
+from raytok.tokenizing.compiler.vocabulary import Vocabulary
 
-POINTS = np.arange(tables.GLYPHS + 1)
-UTF8_LENGTHS = 1 + (POINTS >= 0x80) + (POINTS >= 0x800) + (POINTS >= 0x10000)
+LINE_FEED, RETURN, SPACE = 10, 13, 32
+ENDINGS = '.,:;?!)"'  # one for each bit of a byte
 
 
-def words_stand_alone(spec: Spec, chars: Characters, spellings: dict[AddedToken, str]) -> bool:
-    """Whether any run of spaces and line feeds ends a word, and does nothing else."""
-    split, table = spec.pre_tokenizer, chars.table
-    whitespace = set(unicode.members("whitespace").tolist())
-    collapses = [mapping for kind, mapping in chars.steps if kind == tables.COLLAPSE_SPACES]
-    contents = [chars.mappings[at + 1 : at + 1 + chars.mappings[at]] for at in collapses]
-    rewrites = [k for k, _ in chars.steps if k not in (tables.STRIP_LEFT, tables.STRIP_RIGHT)]
-    if split.whitespace:
-        separators, collapsing = whitespace, all(content == [32] for content in contents)
+def build_shortcuts(
+    split: PreTokenizer,
+    model: Unigram | WordPiece,
+    chars: Characters,
+    spellings: dict[AddedToken, str],
+    vocabulary: Vocabulary,
+) -> Part:
+    """Return the shortcuts' arrays, and the settings that turn them on."""
+    if not words_stand_alone(split, chars, spellings):
+        return Part({}, {"sections": False, "fast": False})
+    raw = RawCharacters(split, chars, spellings)
+    fallback = isinstance(model, Unigram) and model.byte_fallback
+    if isinstance(model, Unigram) and not fallback:
+        ends_a_piece = vocabulary.closers[raw.labels] != 0
     else:
-        separators = {32}
-        collapsing = (
-            split.marker_splits
-            and split.prepend == tables.ALWAYS
-            and contents in ([[32]], [[ord(split.marker)]])
-        )
-    keyed = np.flatnonzero(table["kind"] == unicode.GRAPHEME_KIND["prepend"]).tolist()
+        ends_a_piece = raw.alone & split.whitespace
+    edges = Part({"edges": raw.edges(ends_a_piece)}, {"sections": True, "fast": False})
+    if fallback or (split.marker and vocabulary.label(split.marker) > tables.LABEL_MASK):
+        return edges
+    glyphs = raw.unigram_glyphs() if isinstance(model, Unigram) else raw.wordpiece_glyphs()
+    return edges | Part(glyphs | _endings(split, model, raw, vocabulary), {"fast": True})
+
+
+def _endings(
+    split: PreTokenizer, model: Unigram | WordPiece, raw: RawCharacters, vocabulary: Vocabulary
+) -> dict[str, NDArray]:
+    """The marks that give one id at a word's end, and leave the ids before them as they are."""
+    endings = np.zeros((256, 2), np.int32)
+    before = np.zeros(0x800, np.uint8)  # by code point, for those of one or two bytes
+    pieces = "\0".join(model.pieces)
+    for bit, mark in enumerate(ENDINGS):
+        point = ord(mark)
+        id = vocabulary.nodes["id"][raw.labels[point]]
+        usable = raw.ends[point] and raw.firsts[point] == point and not raw.in_token[point]
+        if not usable or id in (trie.NO_ID, model.unk_id):
+            continue
+        if isinstance(model, WordPiece) and not model.longest_word:
+            continue
+        if raw.alone[point] and not split.marker:
+            unaffected = raw.ends
+        elif isinstance(model, Unigram) and not raw.alone[point]:
+            in_one_piece = among(part[-1:] for part in pieces.split(mark)[:-1])
+            in_one_piece[point] |= mark * 2 in pieces
+            unaffected = raw.ends & ~raw.alone & ~in_one_piece[raw.firsts]
+        else:
+            continue
+        endings[point] = id, 1 << bit
+        before[unaffected[: len(before)]] |= 1 << bit
+    by_bytes = np.zeros((256, 256), np.uint8)  # the last byte before the mark, then the one before
+    by_bytes[:0x80] = before[:0x80, None]
+    by_bytes[0x80:0xC0, 0xC2:0xE0] = before[0x80:].reshape(-1, 64).T
+    return {"endings": endings, "before_endings": by_bytes}
+
+
+def words_stand_alone(
+    split: PreTokenizer, chars: Characters, spellings: dict[AddedToken, str]
+) -> bool:
+    """Whether any run of spaces and line feeds ends a word, and does nothing else."""
+    whitespace = set(unicode.members("whitespace").tolist())
+    separators = whitespace if split.whitespace else {SPACE}
+    line_ends = [chars.mapped(LINE_FEED), chars.mapped(RETURN)]
     return (
-        collapsing
-        and tables.COLLAPSE_SPACES not in rewrites[:-1]
+        _runs_of_spaces_count_once(split, chars)
+        and _clusters_leave_separators_alone(chars)
         and split.prepend != tables.FIRST
         and not (split.marker and ord(split.marker) in whitespace)
-        and table["mapping"][32] == 0
-        and all(len(m := chars.mapped(p)) == 1 and m[0] in separators for p in (10, 13))
+        and chars.records["mapping"][SPACE] == 0
+        and all(len(points) == 1 and points[0] in separators for points in line_ends)
         and all(whitespace.issuperset(chars.mapped(point)) for point in whitespace)
-        # A cluster may hold a separator, so no key may begin where such a cluster can.
-        and not (chars.has_step(tables.MAP_CLUSTERS) and table["mapping"][keyed].any())
-        and {ord(key[0]) for key in chars.clusters}.isdisjoint([*keyed, 10, 13, 32])
         and all(whitespace.isdisjoint(map(ord, spelling)) for spelling in spellings.values())
     )
 
 
-def build_shortcuts(
-    spec: Spec, chars: Characters, spellings: dict[AddedToken, str], closers: NDArray[np.uint8]
-) -> tuple[dict[str, NDArray], dict[str, int]]:
-    """Return the arrays `glyphs` and `edges`, and the settings that turn the shortcuts on."""
-    if not words_stand_alone(spec, chars, spellings):
-        return {}, {}
-    split, table = spec.pre_tokenizer, chars.table
-    flags, raw = table["flags"], table[: len(POINTS)]
-
-    def among(texts: list[str]) -> NDArray[np.bool_]:
-        found = np.zeros(len(table), bool)
-        found[unicode.code_points("".join(texts))] = True
-        return found
-
-    # Properties of normalized characters.
-    spaces = flags & tables.WHITESPACE != 0
-    watched = among([text[0] for token, text in spellings.items() if token.normalized])
-    in_token = among(list(spellings.values()))
-    hard = among([split.marker])
-    if not split.whitespace:
-        hard |= spaces & ~among([" "])
-    if chars.has_step(tables.ORDER_MARKS):
-        hard |= table["kind"] != 0
-
-    # Carried back to the raw characters that give them.
-    mappings = np.array([*chars.mappings, 0])
-    starts = raw["mapping"].astype(np.int64) + 1
-    counts = np.where(raw["mapping"], mappings[starts - 1], 1)
-    target = np.where(raw["mapping"] * counts, mappings[starts], POINTS)
-
-    def gives(found: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        so_far = np.concatenate([[0], np.cumsum(found[mappings])])
-        return np.where(raw["mapping"], so_far[starts + counts] > so_far[starts], found[POINTS])
-
-    is_hard = gives(hard) | (POINTS >> 11 == 0x1B) | (POINTS == tables.GLYPHS)
-    first_raw = among([text[0] for token, text in spellings.items() if not token.normalized])
-    is_watched = gives(watched) | first_raw[POINTS]
-    solid = (counts == 1) & ~is_hard & ~spaces[target] & (target != tables.STARTER)
-    spaced = raw["flags"] & tables.SPACED != 0
-    alone = (flags[target] & tables.ALONE != 0) | spaced
-    labels = table["label"][target].astype(np.int64)
-    direct = solid & ~is_watched & ~alone & (labels <= tables.LABEL_MASK)
-    glyphs = np.where(direct, labels, tables.INDIRECT)
-    glyphs |= tables.WATCHED * is_watched | tables.HARD * is_hard
-
-    free = ~spaces[POINTS] & ~is_hard
-    if chars.has_step(tables.MAP_CLUSTERS):
-        joins = raw["kind"] >= unicode.GRAPHEME_KIND["spacing_mark"]
-        glyphs |= _context_bits(chars, joins, among([key[1:] for key in chars.clusters])[POINTS])
-        free &= ~joins & (raw["kind"] != unicode.GRAPHEME_KIND["prepend"])
-    ends = free & solid
-    opens = free
-    if not split.whitespace:  # here a space stays in the text, to be seen by what follows it
-        ends &= ~spaced
-        troubled = spaces | watched | hard
-        risky = [k[0] for k, v in chars.clusters.items() if not v or troubled[ord(v[0])]]
-        opens = ends & ~is_watched & ~among(risky)[POINTS]
-    closes = ends & ~in_token[POINTS] & ~in_token[target]
-    fallback = isinstance(spec.model, Unigram) and spec.model.byte_fallback
-    if isinstance(spec.model, Unigram) and not fallback:
-        closes &= closers[labels] != 0
-    else:
-        closes &= alone & split.whitespace
-    edges = tables.STARTS * opens | tables.ENDS * ends | tables.CLOSES * closes
-    arrays = {"glyphs": glyphs.astype(np.uint32), "edges": edges.astype(np.uint8)}
-    return arrays, {"windows": True, "fast": not fallback}
+def _runs_of_spaces_count_once(split: PreTokenizer, chars: Characters) -> bool:
+    strips = (tables.STRIP_LEFT, tables.STRIP_RIGHT)
+    rewrites = [kind for kind, _ in chars.steps if kind not in strips]
+    if tables.COLLAPSE_SPACES in rewrites[:-1]:
+        return False
+    contents = [chars.stored(at) for kind, at in chars.steps if kind == tables.COLLAPSE_SPACES]
+    if split.whitespace:
+        return all(content == [SPACE] for content in contents)
+    marks_each_word = split.marker_splits and split.prepend == tables.ALWAYS
+    return marks_each_word and contents in ([[SPACE]], [[ord(split.marker)]])
 
 
-def _context_bits(
-    chars: Characters, joins: NDArray[np.bool_], composes: NDArray[np.bool_]
-) -> NDArray[np.int64]:
-    """A mark changes its base's result only in a small cluster, and only if the base is a key
-    or the mark is part of one."""
-    is_key = chars.table["mapping"][POINTS] != 0
-    own_length = 1 << UTF8_LENGTHS - 1 & 7
-    lengths_that_fit = (1 << np.minimum(tables.CLUSTER_BYTES - UTF8_LENGTHS, 3)) - 1
-    base = own_length * is_key | own_length << 3
-    mark = (lengths_that_fit | lengths_that_fit * composes << 3) * joins
-    return base << tables.BASE_SHIFT | mark << tables.JOINS_SHIFT
+def _clusters_leave_separators_alone(chars: Characters) -> bool:
+    """A grapheme cluster may hold a separator, so no key may begin where such a cluster can."""
+    if not chars.has_step(tables.MAP_CLUSTERS):
+        return True
+    prepends = np.flatnonzero(chars.records["kind"] == unicode.GRAPHEME_KIND["prepend"]).tolist()
+    if chars.records["mapping"][prepends].any():
+        return False
+    return {ord(key[0]) for key in chars.clusters}.isdisjoint([*prepends, LINE_FEED, RETURN, SPACE])
