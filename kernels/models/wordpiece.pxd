@@ -1,15 +1,16 @@
 # WordPiece: the longest piece first, and one unk for a word that cannot be spelled.
 from libc.stdint cimport int32_t
 
+from raytok._kernels.simd cimport pick
 from raytok._kernels.tables cimport Tables
 from raytok._kernels.trie cimport BREAK, NO_ID, Node, trie_step
 from raytok._kernels.workspace cimport Item, Workspace
 
 
 cdef inline const Node* continuation_step(const Tables* t, int32_t label) noexcept nogil:
-    if t.s.continuation >= 0:
-        return trie_step(t.nodes, t.nodes + t.s.continuation, label)
-    return t.nodes + label if t.s.continuation == -1 else NULL
+    if t.wordpiece.continuation >= 0:
+        return trie_step(t.nodes, t.nodes + t.wordpiece.continuation, label)
+    return t.nodes + label if t.wordpiece.continuation == -1 else NULL
 
 
 cdef inline const int32_t* wordpiece_word(
@@ -37,8 +38,8 @@ cdef inline const int32_t* wordpiece_word(
         node = continuation_step(t, start[0])
     while start[0] != BREAK:
         start += 1
-    if id == NO_ID or start - word > t.s.longest:
-        cursor[0][0] = t.s.unk_id
+    if id == NO_ID or start - word > t.wordpiece.longest_word:
+        cursor[0][0] = t.wordpiece.unk_id
         ids = cursor[0] + 1
     cursor[0] = ids
     return start
@@ -49,11 +50,20 @@ cdef inline void wordpiece_segment(const Tables* t, Workspace* w) noexcept nogil
     cdef int32_t* ids = w.found.data
     cdef const int32_t* word
     cdef Item* item
+    cdef int32_t id
     cdef Py_ssize_t i
     for i in range(w.item_count):
         item = w.items + i
         item.ids = ids
         word = w.labels.data + item.start
         while word < w.labels.data + item.end:
-            word = wordpiece_word(t, word, &ids) + 1
+            if word[0] == BREAK:  # the fast path puts one on each side of a punctuation mark
+                word += 1
+            elif word[1] == BREAK and t.wordpiece.longest_word:  # all of Chinese
+                id = t.nodes[word[0]].id
+                ids[0] = pick(id == NO_ID, t.wordpiece.unk_id, id)
+                ids += 1
+                word += 2
+            else:
+                word = wordpiece_word(t, word, &ids) + 1
         item.count = ids - item.ids

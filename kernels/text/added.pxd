@@ -1,7 +1,9 @@
 # Added tokens: the leftmost match, then the longest.
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint8_t, uint32_t
 
-from raytok._kernels.normalize cimport Points, whitespace_end, whitespace_start
+from raytok._kernels.normalize cimport whitespace_end, whitespace_start
+from raytok._kernels.points cimport Points
+from raytok._kernels.simd cimport pick
 from raytok._kernels.tables cimport (
     LSTRIP,
     RSTRIP,
@@ -12,7 +14,8 @@ from raytok._kernels.tables cimport (
     char_of,
     has_flag,
 )
-from raytok._kernels.trie cimport NO_ID, RAW_TOKENS, Node, trie_step
+from raytok._kernels.trie cimport NO_ID, NORMALIZED_TOKENS, RAW_TOKENS, Node, trie_step
+from raytok._kernels.utf8 cimport utf8_read
 
 
 cdef struct Match:
@@ -30,6 +33,25 @@ cdef inline bint touches_word(
     )
 
 
+cdef inline Py_ssize_t next_candidate(
+    const Tables* t, int group, Points text, Py_ssize_t at
+) noexcept nogil:
+    """Skip to where a token's first two characters match. A token may start with a space, so a
+    branch on the first alone would often be mispredicted."""
+    cdef const Node* firsts = t.nodes + t.nodes[group].base
+    cdef const Node* node
+    cdef bint goes_on
+    cdef uint32_t label, following = char_of(t, text.data[at]).label
+    while at + 1 < text.size:
+        label, following = following, char_of(t, text.data[at + 1]).label
+        node = firsts + label
+        goes_on = (node.id != NO_ID) | (t.nodes[node.base + following].label == following)
+        if pick(node.label == label, goes_on, False):
+            break
+        at += 1
+    return at
+
+
 cdef inline Match find_added(
     const Tables* t, int group, Points text, Py_ssize_t lowest
 ) noexcept nogil:
@@ -37,9 +59,10 @@ cdef inline Match find_added(
     cdef const Node* node
     cdef const Token* token
     cdef Py_ssize_t start = lowest, end = 0, i
-    if not (t.s.raw_tokens if group == RAW_TOKENS else t.s.normalized_tokens):
+    if not (t.raw_tokens if group == RAW_TOKENS else t.normalized_tokens):
         start = text.size
     while start < text.size:
+        start = next_candidate(t, group, text, start)
         token = NULL
         node = t.nodes + group
         for i in range(start, text.size):
@@ -60,3 +83,20 @@ cdef inline Match find_added(
                 end = whitespace_end(t, text, end)
             return Match(start, end, token.id)
     return Match(text.size, text.size, NO_ID)
+
+
+cdef inline bint starts_added(const Tables* t, const uint8_t* text, Py_ssize_t size) noexcept nogil:
+    """Whether UTF-8 starts with the spelling of a token of either group."""
+    cdef const Node* node
+    cdef Py_ssize_t at
+    cdef int32_t point
+    cdef int group, length
+    for group in range(RAW_TOKENS, NORMALIZED_TOKENS + 1):
+        node, at = t.nodes + group, 0
+        while node != NULL:
+            if node.id != NO_ID:
+                return True
+            length = utf8_read(text + at, size - at, &point) if at < size else 0
+            node = trie_step(t.nodes, node, char_of(t, point).label) if length else NULL
+            at += length
+    return False

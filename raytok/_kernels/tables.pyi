@@ -1,38 +1,65 @@
-import numpy as np
-from numpy.typing import NDArray
-
 ALONE: int
 ALWAYS: int
+APOSTROPHE: int
+ASTRAL: int
 BASE_SHIFT: int
+BLANK: int
 BLOCK_BITS: int
+BPE: int
+CATEGORY_MASK: int
+CHECK: int
 CLOSES: int
 CLUSTER_BYTES: int
 COLLAPSE_SPACES: int
+COMPOSE: int
+COMPOSES_BACK: int
+COMPOSES_ON: int
 CONTEXT_MASK: int
+CUT: int
+DIGIT: int
+DIGIT_RUNS: int
 ENDS: int
 FIRST: int
 GLYPHS: int
+GPT2: int
 HARD: int
+HEADS: int
 INDIRECT: int
+JOINED: int
 JOINS_SHIFT: int
+JOIN_HASH: int
 LABEL_MASK: int
+LETTER: int
+LLAMA3: int
 LONGEST_PIECE: int
+LOOSE: int
 LSTRIP: int
 MAP_CLUSTERS: int
 MAP_POINTS: int
 NEVER: int
+NEWLINE: int
+NO_DIGITS: int
+NUMBER: int
 ORDER_MARKS: int
+QWEN: int
+REPLACED: int
 RSTRIP: int
+SINGLE_DIGITS: int
 SINGLE_WORD: int
+SPACE: int
 SPACED: int
 SPLITS: int
+STABLE: int
 STARTER: int
 STARTS: int
 STRIP_LEFT: int
 STRIP_RIGHT: int
+SYMBOL: int
+TAILS: int
+TRAITS: int
+UNIGRAM: int
 WATCHED: int
 WHITESPACE: int
+WIDE: int
 WORD: int
-
-def parse_float(text: str) -> float: ...
-def read_charsmap(units: NDArray[np.uint32], most: int) -> list[tuple[bytes, int]]: ...
+WORDPIECE: int

@@ -7,14 +7,18 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from raytok._kernels import tables, trie
+from raytok._kernels import encoder, parsing, tables, trie
 from raytok.errors import InvalidTokenizerError, UnsupportedTokenizerError
+from raytok.tokenizing.compiler.bpe import build_bpe
+from raytok.tokenizing.compiler.byte_level import build_byte_level
 from raytok.tokenizing.compiler.characters import Characters
 from raytok.tokenizing.compiler.fields import Field
+from raytok.tokenizing.compiler.library import load_library
+from raytok.tokenizing.compiler.model_spec import Bpe, Unigram, WordPiece
+from raytok.tokenizing.compiler.part import Part
 from raytok.tokenizing.compiler.shortcuts import build_shortcuts
-from raytok.tokenizing.compiler.spec import Spec, parse_spec
+from raytok.tokenizing.compiler.spec import ByteLevel, Spec, parse_spec
 from raytok.tokenizing.compiler.special_tokens import (
     AddedToken,
     parse_added_tokens,
@@ -22,8 +26,8 @@ from raytok.tokenizing.compiler.special_tokens import (
     parse_templates,
 )
 from raytok.tokenizing.compiler.unicode import code_points
-from raytok.tokenizing.compiler.vocabulary import build_vocabulary
-from raytok.tokenizing.engines import LibraryEngine, kernel_encoder
+from raytok.tokenizing.compiler.unigram import build_unigram
+from raytok.tokenizing.compiler.wordpiece import build_wordpiece
 from raytok.tokenizing.image import Image
 
 Edit = Callable[[dict[str, Any]], None]
@@ -49,7 +53,7 @@ def compile_image(
 
 def _compile(source: bytes, control_tokens: bool, exact_scores: bool, edit: Edit | None) -> Image:
     try:
-        root = Field(json.loads(source, parse_float=float if exact_scores else tables.parse_float))
+        root = Field(json.loads(source, parse_float=float if exact_scores else parsing.parse_float))
     except ValueError as error:
         raise InvalidTokenizerError(f"it is not JSON: {error}") from None
     if edit:
@@ -59,7 +63,7 @@ def _compile(source: bytes, control_tokens: bool, exact_scores: bool, edit: Edit
         except (AttributeError, LookupError, TypeError) as error:
             raise InvalidTokenizerError(f"it does not fit the saved settings: {error!r}") from None
     single, pair = parse_templates(root)
-    framing = {id for t in (single, pair) for id in t.before + t.between + t.after}
+    template_ids = {id for t in (single, pair) for id in t.before + t.between + t.after}
     header = {
         "single": dataclasses.asdict(single),
         "pair": dataclasses.asdict(pair),
@@ -74,36 +78,45 @@ def _compile(source: bytes, control_tokens: bool, exact_scores: bool, edit: Edit
     try:
         spec, hidden = parse_spec(root), set()
         if not control_tokens:
-            hidden = framing | {token.id for token in spec.added if token.special}
+            hidden = template_ids | {token.id for token in spec.added if token.special}
             spec = dataclasses.replace(spec, added=[t for t in spec.added if t.id not in hidden])
-        arrays, settings = _kernel_tables(spec, hidden)
-        return Image.pack(header | {"settings": settings}, arrays)
+        whole = _kernel_tables(spec, hidden)
+        return Image.pack(header | {"settings": whole.settings}, whole.arrays)
     except UnsupportedTokenizerError as error:
+        reason = f"the kernel lacks {error}"
         special = [token.content for token in parse_added_tokens(root) if token.special]
-        header |= {"reason": f"the kernel lacks {error}", "control": [special, sorted(framing)]}
         source = json.dumps(root.value).encode() if edit else source
-        image = Image.pack(header, {"source": np.frombuffer(source, np.uint8)})
-        LibraryEngine(image)  # fails now, and not from the cache, if the library refuses the file
-        return image
+        load_library(source, reason)  # fails now, and not from the cache, on a file that it refuses
+        header |= {"reason": reason, "control": [special, sorted(template_ids)]}
+        return Image.pack(header, {"source": np.frombuffer(source, np.uint8)})
 
 
-def _kernel_tables(spec: Spec, hidden: set[int]) -> tuple[dict[str, NDArray], dict[str, int]]:
-    chars, split = Characters(spec), spec.pre_tokenizer
+def _kernel_tables(spec: Spec, hidden: set[int]) -> Part:
+    chars, split, model = Characters(spec), spec.pre_tokenizer, spec.model
     spellings = _spell(spec.added, chars)
-    vocabulary = build_vocabulary(spec, spellings, hidden)
+    match model:
+        case Unigram():
+            vocabulary, of_model = build_unigram(model, spellings, hidden)
+        case WordPiece():
+            vocabulary, of_model = build_wordpiece(model, spellings, hidden)
+        case Bpe():
+            vocabulary, of_model = build_bpe(model, spellings, hidden)
     labels = trie.FIRST_LABEL + np.arange(len(vocabulary.alphabet))
-    chars.table["label"][vocabulary.alphabet] = labels
-    arrays, settings = build_shortcuts(spec, chars, spellings, vocabulary.arrays["closers"])
-    settings |= {
-        "marker": ord(split.marker) if split.marker else -1,
-        "prepend": split.prepend,
-        "marker_splits": split.marker_splits,
-        "splits_whitespace": split.whitespace,
-    }
-    return (
-        vocabulary.arrays | chars.arrays() | arrays,
-        vocabulary.settings | chars.settings() | settings,
-    )
+    chars.records["label"][vocabulary.alphabet] = labels
+    if isinstance(split, ByteLevel):
+        assert isinstance(model, Bpe)
+        of_split = build_byte_level(split, model, chars, spellings, of_model.arrays["byte_ids"])
+    else:
+        settings = {
+            "marker": ord(split.marker) if split.marker else -1,
+            "prepend": split.prepend,
+            "marker_splits": split.marker_splits,
+            "splits_whitespace": split.whitespace,
+        }
+        assert not isinstance(model, Bpe)
+        shortcuts = build_shortcuts(split, model, chars, spellings, vocabulary)
+        of_split = Part({}, settings) | shortcuts
+    return vocabulary.part | of_model | chars.part() | of_split
 
 
 def _spell(tokens: list[AddedToken], chars: Characters) -> dict[AddedToken, str]:
@@ -111,12 +124,14 @@ def _spell(tokens: list[AddedToken], chars: Characters) -> dict[AddedToken, str]
     spellings = {token: token.content for token in tokens}
     normalized = [token for token in tokens if token.normalized]
     if normalized:
-        encoder = kernel_encoder(chars.arrays(), chars.settings())
-        for token in normalized:
-            spellings[token] = "".join(map(chr, encoder.normalize(code_points(token.content))))
+        contents = [code_points(token.content) for token in normalized]
+        part = chars.part()
+        results = encoder.normalize_texts(part.arrays, part.settings, contents)
+        for token, points in zip(normalized, results, strict=True):
+            spellings[token] = "".join(map(chr, points))
     if not all(spellings.values()) or len({spellings[t] for t in normalized}) < len(normalized):
         raise UnsupportedTokenizerError("added_tokens: tokens that normalize to nothing or alike")
-    firsts = chars.table["flags"][[ord(spelling[0]) for spelling in spellings.values()]]
+    firsts = chars.records["flags"][[ord(spelling[0]) for spelling in spellings.values()]]
     if any(token.rstrip for token in tokens) and (firsts & tables.WHITESPACE).any():
         raise UnsupportedTokenizerError("added_tokens: rstrip beside a token of leading whitespace")
     return spellings
