@@ -124,6 +124,7 @@ def cluster(tmp_path):
     head_env = env | {
         "RAY_FAKE_CLUSTER": "1",
         "RAY_enable_autoscaler_v2": "1",
+        "RAY_health_check_period_ms": "500",  # so that a killed node is soon known to be dead
         "AUTOSCALER_UPDATE_INTERVAL_S": "1",
         "RAY_CLOUD_INSTANCE_ID": HEAD,
         "RAY_OVERRIDE_NODE_ID_FOR_TESTING": HEAD,

@@ -292,6 +292,12 @@ def test_an_endless_line_is_refused_at_the_limit(read, name, monkeypatch):
         read({name: gzip.compress(text) if name.endswith(".gz") else text})
 
 
+def test_an_endless_quoted_cell_is_refused_at_the_limit(read, monkeypatch):
+    monkeypatch.setattr(lines, "LINE_LIMIT", 1 << 20)
+    with pytest.raises(raytok.InputError, match="line 2: a row is over the limit"):
+        read({"a.csv": 'query,document\nq,"' + "line\n" * 500_000})
+
+
 @pytest.mark.parametrize("depth", [100, 5000])
 @pytest.mark.parametrize("array", [False, True])
 def test_deep_nesting_is_refused_with_its_line(read, depth, array):

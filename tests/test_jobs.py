@@ -3,17 +3,18 @@
 import json
 import re
 import shutil
+from types import SimpleNamespace
 
 import ir_measures
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from jobs import assert_scored_once, read_output, write_input
+from jobs import assert_scored_once, read_output, wait_for, write_input
 from reference import MS_MARCO, both
 from tiny_models import as_pairs, best_of, make_pairs, ranking_in
 
 import raytok
-from raytok.jobs import rows, workers
+from raytok.jobs import progress, rows, workers
 from raytok.jobs.steps import rank
 
 PAIRS = make_pairs(10, 60)
@@ -168,6 +169,17 @@ def test_an_unfinished_output_is_no_input(cli, tmp_path):
     shutil.copy(tmp_path / "pairs.parquet", tmp_path / "ids")
     (tmp_path / "ids" / "_SUCCESS").unlink()
     assert "has not finished" in cli("rerank", tmp_path / "ids", tmp_path / "out")[1]
+
+
+def test_progress_gives_the_rate_of_this_run(monkeypatch):
+    """90 rows were done before; 10 more take 5 seconds of a made-up clock."""
+    counts, times, lines = iter([90]), iter([0.0]), []
+    monkeypatch.setattr(progress, "FIRST_LINE_SECONDS", 0)
+    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: next(times, 5.0)))
+    monkeypatch.setattr(progress, "log", SimpleNamespace(info=lines.append))
+    with progress.show_progress("score", 200, " rows", lambda: next(counts, 100)):
+        wait_for(lambda: lines)
+    assert re.fullmatch(r"score: +50% 100/200 \[00:05<00:50, +2.00 rows/s\]", lines[0])
 
 
 def test_doctor(cli, tokenizer):

@@ -41,28 +41,31 @@ class Dialect:
     advice: str = ADVICE
 
     def parse(self, block: bytes, last: bool) -> tuple[pa.Table, int]:
-        if end := self._regular_end(block, last):
+        end = self._regular_end(block, last)
+        if end == 0:
+            return pa.table({}), 0
+        if end is not None:
             with contextlib.suppress(pa.ArrowInvalid):
                 return self._by_arrow(block, end), end
         return self._by_row(block, last)
 
-    def _regular_end(self, block: bytes, last: bool) -> int:
-        """Where the block's last whole row ends, if Arrow can be trusted with it; else 0."""
+    def _regular_end(self, block: bytes, last: bool) -> int | None:
+        """Where the block's last whole row ends, if Arrow can be trusted with it."""
         if self.spaced or not self.delimiter.isascii():
-            return 0
+            return None
         if self.quoting == "none" or b'"' not in block:
             return len(block)
-        if self.quoting == "backslash":
-            return 0
         data = np.frombuffer(block, np.uint8)
         marks = np.flatnonzero(data == QUOTE)
+        if (last and len(marks) % 2) or (self.quoting == "backslash" and b"\\" in block):
+            return None
         # Marks open and close in turn. At the block's edge, a mark is its own neighbour.
         neighbours = data.take(np.concatenate([marks[::2] - 1, marks[1::2] + 1]), mode="clip")
         if not np.isin(neighbours, list(b'"\r\n' + self.delimiter.encode())).all():
-            return 0
+            return None
         end = len(block)
         while (count := int(np.searchsorted(marks, end))) % 2:
-            end = 0 if last else line_end(block, marks[count - 1])
+            end = line_end(block, marks[count - 1])
         return end
 
     def _by_arrow(self, block: bytes, end: int) -> pa.Table:

@@ -120,7 +120,7 @@ def read_array(
         before, _, text = decode(read(size)).partition("[")
         line = before.count("\n") + 1
         while True:
-            fresh = decode(read(max(size, len(text))))
+            fresh = decode(read(max(size, min(len(text), LINE_LIMIT - len(text)))))
             try:
                 records, used = _leading_objects(text, is_all=not fresh)
             except BadLineError as error:
