@@ -16,6 +16,7 @@ from tiny_models import as_pairs, best_of, make_pairs, ranking_in
 
 import raytok
 from raytok.jobs import rows
+from raytok.jobs.folder import Folder
 from raytok.jobs.steps import rank, score
 
 PAIRS = make_pairs(6, 20)
@@ -65,6 +66,19 @@ def test_a_ranking_over_many_tasks_is_in_order(
     expected = best_of(PAIRS, tiny_reranker.predict(as_pairs(PAIRS)), top_k)
     in_order = sorted(expected, key=lambda row: (row[0], row[2]))
     assert [(row["query_id"], row["doc_id"], row["rank"]) for row in result] == in_order
+
+
+def test_an_export_that_was_cut_short_leaves_no_row_twice(
+    without_ray, tiny_model, tiny_reranker, tmp_path, monkeypatch
+):
+    job = ("rerank", write_input(tmp_path, PAIRS, row_group_size=10), tmp_path / "out")
+    with monkeypatch.context() as first_run:
+        first_run.setattr(rows, "TASK_ROWS", 20)
+        first_run.setattr(Folder, "finish", None)
+        with pytest.raises(TypeError):
+            raytok.run_job(*job, model=tiny_model)
+    assert raytok.run_job(*job, model=tiny_model)["resumed_rows"] == len(PAIRS)
+    assert_scored_once(read_output(tmp_path / "out"), PAIRS, tiny_reranker)
 
 
 def test_a_repeated_document_counts_once(without_ray, cli, tmp_path):

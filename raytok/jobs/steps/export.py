@@ -193,13 +193,20 @@ def _write_ranked(
 def _assemble(
     workers: Workers, destination: Destination, identity: str, written: list[Result]
 ) -> None:
-    """Leave one text file; or, for no rows, one Parquet file with the schema."""
+    """Leave one text file, or these Parquet parts; for no rows, one with the schema."""
     if destination.format != "parquet":
         join = functools.partial(_join_parts, destination)
         size = sum(result["size"] for result in written)
         workers.run("export/assemble", identity, join, [len(written)], [size])
-    elif not written:
+        return
+    if not written:
         retried(destination.write_part)(0, [], Tally())
+    # A run that was cut short may have shared the rows out among more parts.
+    folder = destination.folder
+    parts = {destination.part(number).name for number in range(max(len(written), 1))}
+    for name in folder.root.names():
+        if name.startswith(folder.prefix) and name not in parts:
+            (folder.root / name).remove()
 
 
 def _join_parts(destination: Destination, count: int) -> Result:
