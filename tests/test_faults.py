@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import threading
+import time
 
 import pyarrow.parquet as pq
 import pytest
@@ -103,7 +104,18 @@ def test_a_scorer_whose_first_start_fails_is_replaced(
     assert_scored_once(read_output(tmp_path / "out"), PAIRS[:100], tiny_reranker)
 
 
-def test_killed_actors_cost_only_their_blocks(ray_here, tiny_model, tiny_reranker, tmp_path):
+def test_killed_actors_cost_only_their_blocks(
+    ray_here, tiny_model, tiny_reranker, tmp_path, monkeypatch
+):
+    class TokenizeStage(raytok.TokenizeStage):
+        """Holds a block until it is killed. Otherwise it would be done, and gone, by then."""
+
+        def __call__(self, batch):
+            while batch["raytok_row"][0].as_py() > 1000 and not (tmp_path / "killed").exists():
+                time.sleep(0.1)
+            return super().__call__(batch)
+
+    monkeypatch.setattr("raytok.distributed.datasets.TokenizeStage", TokenizeStage)
     killed = []
 
     def kill_both():
@@ -114,6 +126,7 @@ def test_killed_actors_cost_only_their_blocks(ray_here, tiny_model, tiny_reranke
             for p in descendants(os.getpid(), f"({stage}Stage)")
         )
         kill(killed)
+        (tmp_path / "killed").touch()
 
     thread = threading.Thread(target=kill_both)
     thread.start()
