@@ -38,7 +38,8 @@ ODD = [
     *"\u1b44\u302e\U0001d165\U0001d16d\U0001f1e9\U0001f600\U0001f3fd\U00020000\U0002f800\U000e0100",
 ]
 TOKENS = ["<s>", "</s>", "<mask>", "<unk>", "[UNK]", "[SEP]", "[MASK]", "<0x41>", "mask", "/s", "<"]
-TOKENS += ["<|endoftext|>", "<|im_end|>", "[unused1]", "|||IP_ADDRESS|||", "<|", " " * 25]
+# No chat marker is among them: a reranker spells those out, and its reference does not.
+TOKENS += ["<|padding|>", "<think>", "[unused1]", "|||IP_ADDRESS|||", "<|", " " * 25]
 # What the split patterns and NFC tell apart.
 SCANNED = [
     *"'sStTdDmM19\u017f\u0663\xbd!\u2019\x04",

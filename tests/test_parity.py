@@ -36,6 +36,8 @@ def test_tricky_and_generated_texts(name):
     rng = random.Random(name)
     texts = CASES + [awkward_text(rng) for _ in range(6000)]
     texts += [awkward_text(rng, 6000) for _ in range(20)]
+    added = [token.content for token in oracle.get_added_tokens_decoder().values()]
+    texts += [awkward_text(rng) + rng.choice(added) + awkward_text(rng) for _ in range(300)]
     assert mismatches(tokenizer, oracle, texts) == []
 
 
