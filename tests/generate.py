@@ -158,9 +158,12 @@ def tiny_bpe_spec(rng):
     elif rng.random() < 0.25:
         steps = [BYTE_LEVEL | {"add_prefix_space": True}]
     contents = ["<s>", "abc", "ca", "e\u0301", "中", "文。", "b c", "  ", "   ", "!", "K", "a\n"]
+    tokens = _tiny_tokens(rng, contents)
+    if any(token["content"].isspace() for token in tokens):  # the oracle can panic on both
+        tokens = [token | {"rstrip": False} for token in tokens]
     return {
         "version": "1.0",
-        "added_tokens": _tiny_tokens(rng, contents),
+        "added_tokens": tokens,
         "normalizer": rng.choice([None, {"type": "NFC"}]),
         "pre_tokenizer": in_sequence(steps),
         "model": _tiny_bpe(rng),

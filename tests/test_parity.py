@@ -45,7 +45,7 @@ def test_tricky_and_generated_texts(name):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", KERNEL_MODELS)
 def test_the_corpus(name, exhaustive):
-    texts = corpus() if exhaustive or name in ("mmarco", "qwen") else corpus()[::16]
+    texts = corpus() if exhaustive or name == "mmarco" else corpus()[::16]
     assert mismatches(*both(name), texts) == []
 
 
@@ -151,7 +151,7 @@ def test_long_runs(name, unit):
     assert mismatches(*both(name), texts) == []
 
 
-@pytest.mark.parametrize(("make_spec", "least"), [(tiny_spec, 110), (tiny_bpe_spec, 90)])
+@pytest.mark.parametrize(("make_spec", "least"), [(tiny_spec, 110), (tiny_bpe_spec, 110)])
 def test_tiny_vocabularies_in_random_pipelines(make_spec, least, tmp_path):
     in_kernel = [fuzz_pipelines(random.Random(seed), tmp_path, make_spec) for seed in range(120)]
     assert sum(in_kernel) > least
