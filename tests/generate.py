@@ -38,7 +38,8 @@ ODD = [
     *"\u1b44\u302e\U0001d165\U0001d16d\U0001f1e9\U0001f600\U0001f3fd\U00020000\U0002f800\U000e0100",
 ]
 TOKENS = ["<s>", "</s>", "<mask>", "<unk>", "[UNK]", "[SEP]", "[MASK]", "<0x41>", "mask", "/s", "<"]
-TOKENS += ["<|endoftext|>", "<|im_end|>", "[unused1]", "|||IP_ADDRESS|||", "<|", " " * 25]
+# No chat marker is among them: a reranker spells those out, and its reference does not.
+TOKENS += ["<|padding|>", "<think>", "[unused1]", "|||IP_ADDRESS|||", "<|", " " * 25]
 # What the split patterns and NFC tell apart.
 SCANNED = [
     *"'sStTdDmM19\u017f\u0663\xbd!\u2019\x04",
@@ -157,9 +158,12 @@ def tiny_bpe_spec(rng):
     elif rng.random() < 0.25:
         steps = [BYTE_LEVEL | {"add_prefix_space": True}]
     contents = ["<s>", "abc", "ca", "e\u0301", "中", "文。", "b c", "  ", "   ", "!", "K", "a\n"]
+    tokens = _tiny_tokens(rng, contents)
+    if any(token["content"].isspace() for token in tokens):  # the oracle can panic on both
+        tokens = [token | {"rstrip": False} for token in tokens]
     return {
         "version": "1.0",
-        "added_tokens": _tiny_tokens(rng, contents),
+        "added_tokens": tokens,
         "normalizer": rng.choice([None, {"type": "NFC"}]),
         "pre_tokenizer": in_sequence(steps),
         "model": _tiny_bpe(rng),
