@@ -44,7 +44,8 @@ $(SANITIZED)/.built: $(VENV)/.built $(shell find raytok -name '*.py' -o -name '*
 
 sanitize: $(SANITIZED)/.built
 	$(UNDER_SANITIZERS) -m pytest -q --capture=sys -m "not slow" -o pythonpath= \
-		$(addprefix $(CURDIR)/tests/test_,safety.py parity.py tokenizer.py loading.py) \
+		$(addprefix $(CURDIR)/tests/test_,safety.py parity.py tokenizer.py loading.py bpe.py) \
+		$(addprefix $(CURDIR)/tests/test_,chunks.py cpu_kernels.py) \
 		-k "not (paraphrase or gte or roberta or mbert or t5)"
 
 TARGET ?= text

@@ -62,7 +62,7 @@ def time_chunks(model: str, documents: list[str]) -> list[Any]:
     room = CHUNK_TOKENS - ours.single_template.size
     recursive = chonkie.RecursiveChunker(library, chunk_size=room)
     by_tokens = chonkie.TokenChunker(library, chunk_size=room)
-    calls = [
+    calls: list[Any] = [
         functools.partial(ours.chunk, max_length=CHUNK_TOKENS),
         plain.encode_batch,
         functools.partial(recursive.chunk_batch, show_progress=False),

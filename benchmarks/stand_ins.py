@@ -75,7 +75,7 @@ class SleepingDevice:
 
 def sleeping_stage(rate: float) -> type[raytok.ScoreStage]:
     class SleepingStage(raytok.ScoreStage):
-        def load_scorer(self, *_: Any) -> SleepingDevice:
+        def load_runner(self, *_: Any) -> SleepingDevice:
             return SleepingDevice(rate)
 
     return SleepingStage

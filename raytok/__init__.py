@@ -20,20 +20,25 @@ from raytok.errors import (
     RaytokError,
     UnsupportedTokenizerError,
 )
-from raytok.options import DEFAULT_MODEL
+from raytok.options import DEFAULT_EMBEDDER, DEFAULT_MODEL
 
 if TYPE_CHECKING:
-    from raytok.distributed.datasets import rerank, tokenize
+    from raytok.distributed.chunk_stage import ChunkStage
+    from raytok.distributed.datasets import chunk, embed, tokenize
+    from raytok.distributed.embed_stage import EmbedStage
     from raytok.distributed.score_stage import ScoreStage
     from raytok.distributed.start import start_ray
     from raytok.distributed.tokenize_stage import TokenizeStage
     from raytok.inference.embedder import Embedder
     from raytok.inference.reranker import Reranker
+    from raytok.jobs.functions import rerank
     from raytok.jobs.run import run_job
     from raytok.tokenizing.batch import Padded, TokenBatch
     from raytok.tokenizing.tokenizer import Tokenizer
 
 _MODULES = {
+    "ChunkStage": "distributed.chunk_stage",
+    "EmbedStage": "distributed.embed_stage",
     "Embedder": "inference.embedder",
     "Padded": "tokenizing.batch",
     "Reranker": "inference.reranker",
@@ -41,14 +46,19 @@ _MODULES = {
     "TokenBatch": "tokenizing.batch",
     "TokenizeStage": "distributed.tokenize_stage",
     "Tokenizer": "tokenizing.tokenizer",
-    "rerank": "distributed.datasets",
+    "chunk": "distributed.datasets",
+    "embed": "distributed.datasets",
+    "rerank": "jobs.functions",
     "run_job": "jobs.run",
     "start_ray": "distributed.start",
     "tokenize": "distributed.datasets",
 }
 
 __all__ = [
+    "DEFAULT_EMBEDDER",
     "DEFAULT_MODEL",
+    "ChunkStage",
+    "EmbedStage",
     "Embedder",
     "InputError",
     "InputTypeError",
@@ -63,6 +73,8 @@ __all__ = [
     "TokenizeStage",
     "Tokenizer",
     "UnsupportedTokenizerError",
+    "chunk",
+    "embed",
     "rerank",
     "run_job",
     "start_ray",

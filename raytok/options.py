@@ -13,6 +13,7 @@ from raytok.errors import InputError, InputTypeError
 
 DEFAULT_MODEL = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"
 DEFAULT_EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+RUN_A_MODEL, TAKE_PAIRS = ("rerank", "embed"), ("rerank", "tokenize")  # commands
 ACTIVATIONS = ("model", "none", "sigmoid", "softmax")
 DTYPES = ("auto", "float32", "float16", "bfloat16")
 
@@ -50,17 +51,23 @@ class Options:
 class TokenOptions(Options):
     """These decide the ids that a model sees."""
 
-    max_length: int | None = option(None, "tokens in a pair (default: the model's limit)", least=1)
-    max_query_tokens: int | None = option(None, "cut the query to this first", least=1)
+    max_length: int | None = option(None, "tokens in a row (default: the model's limit)", least=1)
+    max_query_tokens: int | None = option(
+        None, "cut the query to this first", least=1, commands=TAKE_PAIRS
+    )
     max_document_tokens: int | None = option(None, "cut the document to this first", least=1)
-    windows: int = option(1, "score up to N windows of a long document; the best counts", least=1)
+    windows: int = option(
+        1, "score up to N windows of a long document; the best counts", least=1, commands=TAKE_PAIRS
+    )
     window_overlap: int | None = option(
-        None, "tokens that two windows share (default: a quarter)", least=0
+        None, "tokens that two windows share (default: a quarter)", least=0, commands=TAKE_PAIRS
     )
     control_tokens: bool = option(True, "text such as </s> never gives a control id")
     prompt: str | None = option(None, "an instruction, in place of the model's", metavar="TEXT")
     prompt_name: str | None = option(None, "one of the model's saved prompts")
-    chat_markup: bool = option(False, "let a text end the chat template's turn, with <|im_end|>")
+    chat_markup: bool = option(
+        False, "let a text end the chat template's turn, with <|im_end|>", commands=TAKE_PAIRS
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -103,15 +110,21 @@ class EmbedOptions(DeviceOptions):
 
 
 @dataclass(frozen=True)
+class ChunkOptions(Options):
+    max_length: int | None = option(None, "tokens in a chunk (default: the model's limit)", least=1)
+    overlap: int = option(0, "the most tokens that neighbouring chunks share", least=0)
+
+
+@dataclass(frozen=True)
 class PoolOptions(Options):
     """Left at None, these follow the device and the cluster."""
 
     tokenizers: int | None = option(None, "tokenizer actors (default: as needed)", least=1)
     scorers: int | None = option(
-        None, "scoring actors (default: one for each GPU)", least=1, commands=("rerank",)
+        None, "actors that run the model (default: one for each GPU)", least=1, commands=RUN_A_MODEL
     )
     block_rows: int | None = option(
-        None, "rows that an actor takes at a time", least=1, commands=("rerank",)
+        None, "rows that an actor takes at a time", least=1, commands=RUN_A_MODEL
     )
 
 

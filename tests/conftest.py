@@ -72,17 +72,12 @@ def without_ray(monkeypatch):
     """Jobs call their two stages in this process, for tests in which Ray is not the point."""
     from raytok.jobs.steps import score
 
-    def run_stages(unscored, scoring, device, folder):
-        shared = {
-            "model": scoring.tokenizer,
-            "token_options": scoring.token_options,
-            "traced": True,
-        }
-        texts = dict(zip(("text_column", "pair_column"), score.TEXTS, strict=True))
+    def run_stages(unscored, stages, device, folder):
+        shared = {"model": stages.tokenizer, "token_options": stages.token_options, "traced": True}
+        texts = dict(zip(("text_column", "pair_column"), unscored.names, strict=False))
         tokenize = raytok.TokenizeStage(**shared, **texts, error_column=score.ERROR)
-        scorer = scoring.score_stage(
-            **shared, score_options=scoring.score_options, score_column=score.SCORE
-        )
+        shared[stages.model_stage.RESULT_ARGUMENT] = score.SCORE
+        scorer = stages.model_stage(**shared, model_options=stages.model_options)
         for task in unscored.get_read_tasks(1):
             for block in task():
                 block = block if unscored.tokenized else tokenize(block)

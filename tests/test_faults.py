@@ -92,11 +92,11 @@ def test_a_scorer_whose_first_start_fails_is_replaced(
     ray_here, tiny_model, tiny_reranker, tmp_path
 ):
     class Unlucky(raytok.ScoreStage):
-        def load_scorer(self, *arguments):
+        def load_runner(self, *arguments):
             if not (tmp_path / "failed").exists():
                 (tmp_path / "failed").touch()
                 raise raytok.ModelError("the download timed out")
-            return super().load_scorer(*arguments)
+            return super().load_runner(*arguments)
 
     source = write_input(tmp_path, PAIRS[:100])
     raytok.run_job("rerank", source, tmp_path / "out", model=tiny_model, score_stage=Unlucky)
@@ -140,7 +140,7 @@ def test_killed_actors_cost_only_their_blocks(
 
 def test_a_crash_that_repeats_fails_the_job(ray_here, tiny_model, tmp_path):
     class Crashing(raytok.ScoreStage):
-        def load_scorer(self, *arguments):
+        def load_runner(self, *arguments):
             return None
 
         def __call__(self, batch):

@@ -145,8 +145,8 @@ def test_a_resumed_job_stays_on_its_precision(without_ray, tiny_model, tmp_path)
     class AsOnAGpu(raytok.ScoreStage):
         """A simulation: "auto" resolves to half precision."""
 
-        def load_scorer(self, options, *rest):
-            return super().load_scorer(type(options)(dtype="bfloat16"), *rest)
+        def load_runner(self, options, *rest):
+            return super().load_runner(type(options)(dtype="bfloat16"), *rest)
 
     (tmp_path / "in").mkdir()
     job = ("rerank", tmp_path / "in", tmp_path / "out")

@@ -5,29 +5,18 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from raytok.jobs.job_options import InputOptions, OutputOptions
-from raytok.options import DEFAULT_MODEL, Options, PoolOptions, ScoreOptions, TokenOptions
+from raytok.jobs.job_options import COMMAND_OPTIONS
+from raytok.options import (
+    DEFAULT_EMBEDDER,
+    DEFAULT_MODEL,
+)
 
 SUMMARIES = {
     "rerank": "score (query, document) pairs with a cross-encoder",
+    "embed": "add each text's vector",
+    "chunk": "cut long texts into chunks that fit a model",
     "tokenize": "add a model's token ids to pairs or texts",
     "doctor": "show the pages, SIMD level, devices and engine that raytok gets here",
-}
-# Each job's option classes, by their heading in --help.
-JOB_OPTIONS: dict[str, dict[str, type[Options]]] = {
-    "rerank": {
-        "input": InputOptions,
-        "output": OutputOptions,
-        "tokens": TokenOptions,
-        "scoring": ScoreOptions,
-        "actors": PoolOptions,
-    },
-    "tokenize": {
-        "input": InputOptions,
-        "output": OutputOptions,
-        "tokens": TokenOptions,
-        "actors": PoolOptions,
-    },
 }
 REPEATABLE = ("document_column",)
 EXAMPLES = """examples:
@@ -70,7 +59,7 @@ def parse_arguments(argv: Sequence[str] | None) -> dict[str, Any]:
         parser.error(f"{known.command} has no flag {unknown[0].partition('=')[0]}")
     # argparse takes positional arguments only in one run; a flag may stand between these two.
     paths = [*arguments.pop("paths", []), *rest]
-    if known.command not in JOB_OPTIONS:
+    if known.command not in COMMAND_OPTIONS:
         if paths:
             parser.error(f"{known.command} takes no path, but got {paths[0]}")
         return arguments
@@ -83,7 +72,7 @@ def parse_arguments(argv: Sequence[str] | None) -> dict[str, Any]:
 
 
 def build_parser() -> Parser:
-    parser = Parser(prog="raytok", description="Rerank and tokenize files of candidates, on Ray.")
+    parser = Parser(prog="raytok", description="Rerank, embed, chunk and tokenize files, on Ray.")
     parser.add_argument(
         "--version", action=Version, nargs=0, default=argparse.SUPPRESS, help="show the version"
     )
@@ -93,17 +82,18 @@ def build_parser() -> Parser:
             name,
             help=summary,
             description=summary.capitalize() + ".",
-            usage=f"raytok {name} {'[INPUT] OUTPUT ' if name in JOB_OPTIONS else ''}[options]",
+            usage=f"raytok {name} {'[INPUT] OUTPUT ' if name in COMMAND_OPTIONS else ''}[options]",
             epilog=EXAMPLES if name == "rerank" else None,
             formatter_class=argparse.RawDescriptionHelpFormatter,
             argument_default=argparse.SUPPRESS,
         )
         command.register("action", None, Once)
         add = command.add_argument
-        add("--model", metavar="NAME", help=f"hub name or folder (default: {DEFAULT_MODEL})")
+        model = DEFAULT_EMBEDDER if name in ("embed", "chunk") else DEFAULT_MODEL
+        add("--model", metavar="NAME", help=f"hub name or folder (default: {model})")
         add("--revision", metavar="NAME", help="a branch, tag or commit on the hub")
         add("--verbose", action="store_true", help="show Ray's logs and tracebacks")
-        if name in JOB_OPTIONS:
+        if name in COMMAND_OPTIONS:
             _add_job_flags(command, name)
     return parser
 
@@ -119,7 +109,7 @@ def _add_job_flags(command: argparse.ArgumentParser, name: str) -> None:
     add("--address", help="join this cluster (default: $RAY_ADDRESS, else start Ray on loopback)")
     add("--overwrite", action="store_true", help="replace another job's results in OUTPUT")
     add("--timeline", metavar="FILE.png", help="draw when each actor was busy")
-    for heading, kind in JOB_OPTIONS[name].items():
+    for heading, kind in COMMAND_OPTIONS[name].items():
         group = command.add_argument_group(heading)
         for field in dataclasses.fields(kind):
             only = field.metadata["option"].commands

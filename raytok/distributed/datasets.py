@@ -11,15 +11,28 @@ from ray.data import Dataset
 
 from raytok.checks import whole_number
 from raytok.distributed import pools
-from raytok.distributed.blocks import require_column
+from raytok.distributed.as_dataset import as_dataset
+from raytok.distributed.blocks import refuse_overwrite, require_column
+from raytok.distributed.chunk_stage import ChunkStage
+from raytok.distributed.embed_stage import EmbedStage
+from raytok.distributed.model_stage import ModelStage
 from raytok.distributed.ray_internals import with_own_context
 from raytok.distributed.score_stage import ScoreStage
 from raytok.distributed.tokenize_stage import TokenizeStage
 from raytok.distributed.top_k import QUERY_ID_COLUMNS, Ranking
 from raytok.distributed.weights import pack_folder
-from raytok.inference.score_rule import read_score_rule
-from raytok.options import DEFAULT_MODEL, PoolOptions, ScoreOptions, TokenOptions, split_options
-from raytok.tokenizing.fitting import Fitter, Model
+from raytok.inference.score_rule import check_embedder, read_score_rule
+from raytok.options import (
+    DEFAULT_EMBEDDER,
+    DEFAULT_MODEL,
+    DeviceOptions,
+    EmbedOptions,
+    PoolOptions,
+    ScoreOptions,
+    TokenOptions,
+    split_options,
+)
+from raytok.tokenizing.fitting import Fitter, Model, for_embedding
 from raytok.tokenizing.tokenizer import Tokenizer
 
 log = logging.getLogger("raytok")
@@ -30,7 +43,7 @@ FAILED_STARTS = 3  # in a row, before a pool gives up: a download may fail, or a
 
 
 def tokenize(
-    ds: Dataset,
+    ds: Any,
     model: Model = DEFAULT_MODEL,
     text_column: str = "text",
     pair_column: str | None = None,
@@ -42,11 +55,54 @@ def tokenize(
     """Add `input_ids`. Further arguments are TokenizeStage's."""
     known = {field.name for field in dataclasses.fields(TokenOptions)}
     options = TokenOptions(**{name: arguments[name] for name in known.intersection(arguments)})
+    model = for_embedding(model, revision) if arguments.get("embeds") else model
     tokenizer = Fitter(model, revision, options, pairs=bool(pair_column)).tokenizer
     arguments |= {"text_column": text_column, "pair_column": pair_column}
     TokenizeStage(tokenizer, **arguments)  # a wrong argument fails here, not in an actor
-    pool = pools.size_tokenizers(PoolOptions(tokenizers), pools.read_capacity(), math.inf)
-    return _stage(_patient(ds), TokenizeStage, pool, None, model=ray.put(tokenizer), **arguments)
+    return _on_cpus(as_dataset(ds), TokenizeStage, tokenizers, tokenizer, arguments)
+
+
+def chunk(
+    ds: Any,
+    model: Model = DEFAULT_EMBEDDER,
+    text_column: str = "text",
+    *,
+    revision: str | None = None,
+    tokenizers: int | None = None,
+    row_column: str | None = "row",
+    **arguments: Any,
+) -> Dataset:
+    """Replace each row by its chunks. Further arguments are ChunkStage's.
+
+    `row_column` numbers the input's rows, for which the input is read first; None streams it.
+    """
+    arguments |= {"text_column": text_column}
+    tokenizer = ChunkStage(model, revision=revision, **arguments).tokenizer
+    ds = _numbered(as_dataset(ds), row_column) if row_column else as_dataset(ds)
+    return _on_cpus(ds, ChunkStage, tokenizers, tokenizer, arguments)
+
+
+def embed(
+    ds: Any,
+    model: Model = DEFAULT_EMBEDDER,
+    text_column: str = "text",
+    *,
+    revision: str | None = None,
+    embedding_column: str = "embedding",
+    error_column: str | None = None,
+    drop_columns: tuple[str, ...] = (),
+    **options: Any,
+) -> Dataset:
+    """Add `embedding`. Further arguments are those of the classes in raytok.options."""
+    token_options, embed_options, pool_options = split_options(
+        options, TokenOptions, EmbedOptions, PoolOptions
+    )
+    tokenizer = Fitter(for_embedding(model, revision), None, token_options).tokenizer
+    check_embedder(tokenizer.files, embed_options)
+    stages = Stages(tokenizer, token_options, embed_options, pool_options, EmbedStage)
+    return stages.apply(
+        as_dataset(ds), (text_column,), embedding_column, error_column, drop_columns, False
+    )
 
 
 def rerank(
@@ -81,11 +137,11 @@ def rerank(
         whole_number("top_k", top_k, 1)
     tokenizer = Fitter(model, revision, token_options).tokenizer
     read_score_rule(tokenizer.files, score_options)
-    scoring = Scoring(tokenizer, token_options, score_options, pool_options, score_stage)
+    stages = Stages(tokenizer, token_options, score_options, pool_options, score_stage)
     texts = None if tokenized else (query_column, document_column)
     if order_column and order_column != score_column and (names := ds.columns()):
         require_column(names, order_column)
-    ds = scoring.apply(ds, texts, score_column, error_column, drop_columns, traced)
+    ds = stages.apply(ds, texts, score_column, error_column, drop_columns, traced)
     if top_k is None:
         return ds
     groups = (query_id_column,) if query_id_column else (*QUERY_ID_COLUMNS, query_column)
@@ -95,34 +151,34 @@ def rerank(
 
 
 @dataclass(frozen=True)
-class Scoring:
+class Stages:
     """A model and its checked options: all that the two stages need, but for the columns."""
 
     tokenizer: Tokenizer
     token_options: TokenOptions
-    score_options: ScoreOptions
+    model_options: DeviceOptions
     pool_options: PoolOptions
-    score_stage: type[ScoreStage] = ScoreStage
+    model_stage: type[ModelStage]
 
     def apply(
         self,
         ds: Dataset,
-        texts: tuple[str, str] | None,
-        score_column: str,
+        texts: tuple[str, ...] | None,
+        result_column: str,
         error_column: str | None,
         drop_columns: tuple[str, ...],
         traced: bool,
     ) -> Dataset:
-        """`texts` names the query's column and the document's; None means tokenized already."""
-        capacity, score_options = pools.read_capacity(), self.score_options
-        device = pools.device_kind(score_options.device, capacity)
+        """`texts` names one column or two; None means that the rows are tokenized already."""
+        capacity, model_options = pools.read_capacity(), self.model_options
+        device = pools.device_kind(model_options.device, capacity)
         if device == "cuda" and not capacity.gpus_now:
             log.warning(
                 "Waiting for a GPU node: the cluster has none yet. Device cpu scores without."
             )
         tokenizers, scorers = pools.size_reranking(self.pool_options, device, capacity)
         if device == "cpu":
-            score_options = dataclasses.replace(score_options, device="cpu")
+            model_options = dataclasses.replace(model_options, device="cpu")
         block_rows = self.pool_options.block_rows or pools.BLOCK_ROWS[device]
 
         ds, rows = _patient(ds), block_rows if device == "cuda" else None
@@ -138,19 +194,38 @@ class Scoring:
             "traced": traced,
         }
         if texts:
-            shared |= PRIVATE_COLUMNS
+            private = dict(list(PRIVATE_COLUMNS.items())[: len(texts)])
+            shared |= private
+            columns = dict(zip(("text_column", "pair_column"), texts, strict=False))
             ds = _stage(
-                ds, TokenizeStage, tokenizers, rows, **shared, text_column=texts[0],
-                pair_column=texts[1], error_column=error_column, drop_columns=drop_columns,
+                ds, TokenizeStage, tokenizers, rows, **shared, **columns,
+                error_column=error_column, drop_columns=drop_columns,
             )  # fmt: skip
-            drop_columns = tuple(PRIVATE_COLUMNS.values())
+            drop_columns = tuple(private.values())
         files = self.tokenizer.files
         local = files.revision is None and not capacity.embedded
+        shared[self.model_stage.RESULT_ARGUMENT] = result_column
         return _stage(
-            ds, self.score_stage, scorers, rows, **shared, score_options=score_options,
-            score_column=score_column, drop_columns=drop_columns, threads=scorers.threads,
+            ds, self.model_stage, scorers, rows, **shared, model_options=model_options,
+            drop_columns=drop_columns, threads=scorers.threads,
             folder=ray.put(pack_folder(files)) if local else None,
         )  # fmt: skip
+
+
+def _on_cpus(
+    ds: Dataset, stage: type, actors: int | None, tokenizer: Tokenizer, arguments: dict[str, Any]
+) -> Dataset:
+    pool = pools.size_tokenizers(PoolOptions(actors), pools.read_capacity(), math.inf)
+    return _stage(_patient(ds), stage, pool, None, model=ray.put(tokenizer), **arguments)
+
+
+def _numbered(ds: Dataset, name: str) -> Dataset:
+    ds = with_own_context(ds)
+    ds.context.execution_options.preserve_order = True
+    ds = ds.materialize()
+    refuse_overwrite(ds.columns() or (), [name], "row_column")
+    count = ds.count()
+    return ds.zip(ray.data.range(count).rename_columns({"id": name})) if count else ds
 
 
 def _patient(ds: Dataset) -> Dataset:

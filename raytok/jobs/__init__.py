@@ -1,6 +1,7 @@
 """Whole jobs, from the user's files to a finished folder. docs/jobs.md explains how.
 
 run         the order of the steps
+functions   raytok.rerank, which takes the command's shapes of input in a Dataset
 plan        what is checked before any of them; identity says what decides the results
 steps/      staging, join, score, rank and export
 inputs/     the readers of users' files

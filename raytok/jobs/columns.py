@@ -7,6 +7,7 @@ import pyarrow as pa
 ROW = "raytok_row"
 ERROR = "raytok_error"
 INPUT_ROW, CANDIDATE = "raytok_input_row", "raytok_candidate"
+INPUT_NUMBER = "row"  # of a chunk's text. It repeats ROW, which a later job renames
 TOKEN_COLUMNS = {"input_ids": pa.list_(pa.int32()), "pair_start": pa.int32()}
 TOKENS_KEY = b"raytok.tokens"  # in the schema of what `tokenize` wrote: how the ids were made
 

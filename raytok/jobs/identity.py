@@ -7,12 +7,19 @@ from dataclasses import dataclass
 from typing import Any
 
 from raytok.jobs.job_options import InputOptions, OutputOptions
-from raytok.options import Options, ScoreOptions, TokenOptions
+from raytok.options import ChunkOptions, EmbedOptions, Options, ScoreOptions, TokenOptions
 
 Stamp = list[Any]  # a file's path, size, and time of its last change
 DEFAULTS = {
     field.name: field.default
-    for kind in (InputOptions, OutputOptions, TokenOptions, ScoreOptions)
+    for kind in (
+        InputOptions,
+        OutputOptions,
+        TokenOptions,
+        ScoreOptions,
+        EmbedOptions,
+        ChunkOptions,
+    )
     for field in dataclasses.fields(kind)
 }
 

@@ -1,17 +1,22 @@
 """The steps of each command, in their order."""
 
 import dataclasses
+import functools
 import logging
 from typing import Any
 
 import pyarrow as pa
 
+from raytok.distributed.chunk_stage import CHUNK_COLUMNS, ChunkStage
+from raytok.distributed.embed_stage import EmbedStage
+from raytok.distributed.score_stage import ScoreStage
+from raytok.distributed.tokenize_stage import TokenizeStage
 from raytok.jobs import format_1
-from raytok.jobs.columns import ERROR, ROW, TOKEN_COLUMNS, Columns
+from raytok.jobs.columns import ERROR, INPUT_NUMBER, ROW, TOKEN_COLUMNS, Columns
 from raytok.jobs.folder import Claim
 from raytok.jobs.inputs.parquet import reader_hints
 from raytok.jobs.ledger import Ledger
-from raytok.jobs.outputs import Output, ScoredInputRows, ScoredPairs, TokenizedRows
+from raytok.jobs.outputs import EncodedRows, Output, ScoredInputRows, ScoredPairs
 from raytok.jobs.plan import JobPlan
 from raytok.jobs.report import Span, Tally, summarize, total_tallies
 from raytok.jobs.rows import FileReader, Rows
@@ -19,6 +24,7 @@ from raytok.jobs.steps import export, join
 from raytok.jobs.steps.rank import Ranker, rank_rows
 from raytok.jobs.steps.staging import stage_files
 from raytok.jobs.workers import Result, Workers
+from raytok.options import RUN_A_MODEL
 
 log = logging.getLogger("raytok")
 
@@ -37,7 +43,7 @@ class Job:
         """Return the report."""
         plan, files = self._plan, self._plan.tokenizer.files
         self._claim.folder.prepare()
-        rows, results = self._rerank() if plan.command == "rerank" else self._tokenize()
+        rows, results = self._run_model() if plan.command in RUN_A_MODEL else self._encode()
         tallies = [Tally(**result["tally"]) for result in results]
         for result, tally in zip(results, tallies, strict=True):
             (self._earlier if result.get("reused") else self.spans).extend(tally.spans)
@@ -56,18 +62,34 @@ class Job:
             **total_tallies(tallies),
         }
 
-    def _tokenize(self) -> tuple[Rows, list[Result]]:
+    def _encode(self) -> tuple[Rows, list[Result]]:
+        """Tokenize or chunk."""
         plan = self._plan
         rows, columns = self._pairs()
         rows = self._with_texts(rows)
-        carried = self._carried(rows, columns)
-        output = TokenizedRows(rows.numbering, columns, carried, plan.tokenizer, plan.token_options)
-        destination = self._destination(output.schema, plan.token_record(columns))
+        fields = list(map(rows.numbering.schema.field, self._carried(rows, columns)))
+        stage: functools.partial[Any]
+        if plan.command == "chunk":
+            added = [pa.field(INPUT_NUMBER, pa.int64()), *CHUNK_COLUMNS]
+            fields = [field for field in fields if field.name != columns.text]
+            fields += [f for f in added if f.name != "text" or not plan.output_options.drop_text]
+            stage = functools.partial(
+                ChunkStage, plan.tokenizer, *columns.texts, **vars(plan.chunk_options)
+            )
+        else:
+            fields += list(TOKEN_COLUMNS.items())[: len(columns.texts)]
+            stage = functools.partial(
+                TokenizeStage, plan.tokenizer, *columns.texts, token_options=plan.token_options
+            )
+        output = EncodedRows(rows.numbering, columns, pa.schema(fields), stage)
+        record = plan.token_record(columns) if plan.command == "tokenize" else {}
+        destination = self._destination(output.schema, record)
         self._claim.begin()
         at_once = plan.pool_options.tokenizers
         return rows, export.export_in_order(self._workers, rows, output, destination, None, at_once)
 
-    def _rerank(self) -> tuple[Rows, list[Result]]:
+    def _run_model(self) -> tuple[Rows, list[Result]]:
+        """Rerank or embed."""
         workers, options = self._workers, self._plan.output_options
         if self._claim.format == 1:
             format_1.keep_scores(self._claim)
@@ -82,7 +104,7 @@ class Job:
             rows = self._with_texts(rows)
         output, destination = self._scored_output(rows, columns)
         ranker = Ranker(columns, options.top_k, is_trec) if options.ranked else None
-        export.try_first_rows(rows, output, destination, ranker)
+        export.try_first_rows(rows, output, destination, ranker, self._plan.result.type)
         self._claim.begin()
         self._score(rows, columns, ledger)
         if not ranker:
@@ -138,8 +160,8 @@ class Job:
                 reader, shape, rows.input_schema, options.score_column, options.drop_text
             )
         else:
-            carried = self._carried(rows, columns)
-            output = ScoredPairs(rows.numbering, columns, carried, options.score_column)
+            carried, result = self._carried(rows, columns), self._plan.result
+            output = ScoredPairs(rows.numbering, columns, carried, result.name, result.type)
         schema = output.schema
         if options.ranked:
             schema = schema.append(pa.field(options.rank_column, pa.int32()))
@@ -154,17 +176,19 @@ class Job:
         output_format = self._plan.output_options.output_format
         return export.Destination(self._claim.folder, output_format, schema.with_metadata(metadata))
 
-    def _scoring(self) -> Any:
-        from raytok.distributed.datasets import Scoring  # it loads Ray Data
+    def _stages(self) -> Any:
+        from raytok.distributed.datasets import Stages  # it loads Ray Data
 
         plan = self._plan
-        scoring = Scoring(plan.tokenizer, plan.token_options, plan.score_options, plan.pool_options)
-        return dataclasses.replace(scoring, score_stage=self._score_stage or scoring.score_stage)
+        stage = self._score_stage or (EmbedStage if plan.command == "embed" else ScoreStage)
+        return Stages(
+            plan.tokenizer, plan.token_options, plan.model_options, plan.pool_options, stage
+        )
 
     def _check_fit(self) -> None:
         from raytok.jobs.steps.score import check_fit
 
-        check_fit(self._scoring(), self._workers.address)
+        check_fit(self._stages(), self._workers.address)
 
     def _score(self, rows: Rows, columns: Columns, ledger: Ledger) -> None:
         earlier = set(ledger.entries)
@@ -175,10 +199,10 @@ class Job:
             if earlier:
                 log.warning("Resuming: %s of %s rows are done, in %s.", done, total, ledger.dtype())
             tokenized = bool(self._plan.tokens)
-            score_rows(self._workers, rows, columns, tokenized, self._scoring(), ledger)
+            score_rows(self._workers, rows, columns, tokenized, self._stages(), ledger)
         elif earlier:
             log.warning("Exporting from the %s kept scores; no model is loaded.", done)
         ledger.dtype()  # refuses a mix
         for name, entry in ledger.entries.items():
             (self._earlier if name in earlier else self.spans).extend(entry["spans"])
-        ledger.compact(self._workers)
+        ledger.compact(self._workers, getattr(self._plan.result.type, "list_size", 1))

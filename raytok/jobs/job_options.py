@@ -5,24 +5,37 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from raytok.errors import InputError
-from raytok.options import Options, option
+from raytok.options import (
+    TAKE_PAIRS,
+    ChunkOptions,
+    EmbedOptions,
+    Options,
+    PoolOptions,
+    ScoreOptions,
+    TokenOptions,
+    option,
+)
 
 INPUT_FORMATS = ("parquet", "jsonl", "csv", "tsv")
 OUTPUT_FORMATS = ("parquet", "jsonl", "trec")
 QUOTINGS = ("auto", "csv", "backslash", "none")
-RERANK, TOKENIZE = ("rerank",), ("tokenize",)
+RERANK, TAKE_TEXTS = ("rerank",), ("tokenize", "embed", "chunk")
 
 
 @dataclass(frozen=True)
 class InputOptions(Options):
-    query_column: str | None = option(None, "default: query")
+    query_column: str | None = option(None, "default: query", commands=TAKE_PAIRS)
     document_column: str | Sequence[str] | None = option(
-        None, "a text or a list of candidates (default: document); may be repeated"
+        None,
+        "a text or a list of candidates (default: document); may be repeated",
+        commands=TAKE_PAIRS,
     )
     text_column: str | None = option(
-        None, "tokenize this column alone, not pairs", commands=TOKENIZE
+        None, "single texts, not pairs (default for embed and chunk: text)", commands=TAKE_TEXTS
     )
-    query_id_column: str | None = option(None, "default: query_id or qid, if there is one")
+    query_id_column: str | None = option(
+        None, "default: query_id or qid, if there is one", commands=TAKE_PAIRS
+    )
     document_id_column: str | None = option(None, "default: doc_id or the like, if there is one")
     input_format: str | None = option(None, "default: by the file's ending", choices=INPUT_FORMATS)
     delimiter: str | None = option(None, "of a CSV", metavar="CHAR")
@@ -34,13 +47,23 @@ class InputOptions(Options):
         None, "column names for a CSV, TSV or corpus without a header", metavar="A,B,..."
     )
     queries: str | None = option(
-        None, "with --run: BEIR's queries.jsonl, or a TSV of id and text", metavar="PATH"
+        None,
+        "with --run: BEIR's queries.jsonl, or a TSV of id and text",
+        metavar="PATH",
+        commands=TAKE_PAIRS,
     )
     corpus: str | None = option(
-        None, "with --run: BEIR's corpus.jsonl, or a TSV of id and text", metavar="PATH"
+        None,
+        "with --run: BEIR's corpus.jsonl, or a TSV of id and text",
+        metavar="PATH",
+        commands=TAKE_PAIRS,
     )
-    run: str | None = option(None, "a first-stage run, in place of INPUT", metavar="PATH")
-    depth: int | None = option(None, "with --run: take each query's first N candidates", least=1)
+    run: str | None = option(
+        None, "a first-stage run, in place of INPUT", metavar="PATH", commands=TAKE_PAIRS
+    )
+    depth: int | None = option(
+        None, "with --run: take each query's first N candidates", least=1, commands=TAKE_PAIRS
+    )
 
     @property
     def document_columns(self) -> tuple[str, ...]:
@@ -77,6 +100,7 @@ class OutputOptions(Options):
     )
     score_column: str = option("score", "default: score", commands=RERANK)
     rank_column: str = option("rank", "default: rank", commands=RERANK)
+    embedding_column: str = option("embedding", "default: embedding", commands=("embed",))
     drop_text: bool = option(False, "leave the texts out of the output")
     keep_shape: bool = option(
         False, "a row for each input row, with lists of scores beside its lists", commands=RERANK
@@ -95,3 +119,13 @@ class OutputOptions(Options):
     @property
     def ranked(self) -> bool:
         return self.top_k is not None or self.output_format == "trec"
+
+
+FILES: dict[str, type[Options]] = {"input": InputOptions, "output": OutputOptions}
+# Each command's option classes, by their heading in --help.
+COMMAND_OPTIONS: dict[str, dict[str, type[Options]]] = {
+    "rerank": {**FILES, "tokens": TokenOptions, "scoring": ScoreOptions, "actors": PoolOptions},
+    "embed": {**FILES, "tokens": TokenOptions, "embedding": EmbedOptions, "actors": PoolOptions},
+    "tokenize": {**FILES, "tokens": TokenOptions, "actors": PoolOptions},
+    "chunk": {**FILES, "chunks": ChunkOptions, "actors": PoolOptions},
+}

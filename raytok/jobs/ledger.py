@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from raytok.errors import JobError
@@ -30,21 +29,29 @@ SCORE = "raytok_score"
 CHECKSUM = "raytok_checksum"  # of the document, to tell a repeat from another passage of it
 SCHEMA = pa.schema({ROW: pa.int64(), SCORE: pa.float32(), ERROR: pa.string(), CHECKSUM: pa.int64()})
 ENTRY_KEY = b"raytok.part"
-MERGED_ROWS = 1 << 19
+MERGED_ROWS, MERGED_VALUES = 1 << 19, 1 << 23
 FILE_BYTES = 4 << 10  # what reading a small file counts as
+
+Extents = dict[str, tuple[int, int]]  # by a file's name, the rows that its own lie within
+
+
+def schema_for(result: pa.DataType) -> pa.Schema:
+    """An embedding job keeps a vector in each score's place."""
+    return SCHEMA.set(SCHEMA.get_field_index(SCORE), pa.field(SCORE, result))
 
 
 @retried
 def write_scores(folder: Folder, table: pa.Table, spans: list[Span]) -> str:
     """The name follows from the rows, so a write that is repeated leaves one file."""
-    table = conform(table, SCHEMA).sort_by(ROW)
+    schema = schema_for(table[SCORE].type)
+    table = conform(table, schema).sort_by(ROW)
     rows = table[ROW].to_numpy()
     gaps = np.flatnonzero(np.diff(rows) != 1)
     ranges = np.stack([rows[[0, *gaps + 1]], rows[[*gaps, -1]] + 1], axis=1).tolist()
     name = f"scores-{rows[0]:012}-{digest(ranges)}.parquet"
     with (
         folder.writing(folder.scores / name) as file,
-        pq.ParquetWriter(file, SCHEMA, use_dictionary=[ERROR]) as writer,
+        pq.ParquetWriter(file, schema, use_dictionary=[ERROR]) as writer,
     ):
         writer.write_table(table, row_group_size=1 << 16)
         writer.add_key_value_metadata({ENTRY_KEY: json.dumps({"ranges": ranges, "spans": spans})})
@@ -55,14 +62,24 @@ def entry_of(metadata: pq.FileMetaData) -> dict[str, Any]:
     return json.loads(metadata.metadata[ENTRY_KEY])
 
 
-def read_scores(folder: Folder, names: list[str], start: int, stop: int) -> pa.Table:
-    """The scores of the rows from `start` to `stop`, in their order."""
-    tables = [SCHEMA.empty_table()]
-    for name in names:
-        table = pq.ParquetFile(pa.BufferReader((folder.scores / name).read())).read()
-        wanted = pc.and_(pc.greater_equal(table[ROW], start), pc.less(table[ROW], stop))
-        tables.append(table.filter(wanted))
-    return pa.concat_tables(tables).sort_by(ROW)
+class KeptScores:
+    """Reads the scores of rising stretches of rows, holding only the files that it needs."""
+
+    def __init__(self, folder: Folder, extents: Extents) -> None:
+        self._folder, self._extents = folder, extents
+        self._held: dict[str, pa.Table] = {}
+
+    def __call__(self, start: int, stop: int) -> pa.Table:
+        """The scores of the rows from `start` to `stop`, in their order."""
+        names = [n for n, (first, end) in self._extents.items() if first < stop and start < end]
+        self._held = {n: self._held[n] if n in self._held else self._read(n) for n in names}
+        tables = []
+        for table in self._held.values():
+            tables.append(table[slice(*np.searchsorted(table[ROW].to_numpy(), [start, stop]))])
+        return pa.concat_tables(tables or [SCHEMA.empty_table()]).sort_by(ROW)
+
+    def _read(self, name: str) -> pa.Table:
+        return pq.ParquetFile(pa.BufferReader((self._folder.scores / name).read())).read()
 
 
 def _merge(folder: Folder, names: list[str]) -> Result:
@@ -111,10 +128,11 @@ class Ledger:
         with ThreadPoolExecutor(IO_THREADS) as pool:
             list(pool.map(Location.remove, (self.folder.scores / name for name in dropped)))
 
-    def compact(self, workers: Workers) -> None:
-        """Leave a few large files."""
-        small = sorted(name for name in self.entries if self.rows_in(name) < MERGED_ROWS)
-        runs = group(small, lambda name: (self.rows_in(name),), (MERGED_ROWS,))
+    def compact(self, workers: Workers, values: int) -> None:
+        """Leave a few large files. A row has so many `values`: one score, or a vector's."""
+        rows = min(MERGED_ROWS, MERGED_VALUES // values)
+        small = sorted(name for name in self.entries if self.rows_in(name) < rows)
+        runs = group(small, lambda name: (self.rows_in(name),), (rows,))
         if tasks := [names for names in runs if len(names) > 1]:
             merge = functools.partial(_merge, self.folder)
             sizes = [len(names) * FILE_BYTES for names in tasks]
@@ -147,12 +165,10 @@ class Ledger:
         ranges = sorted(pair for entry in self.entries.values() for pair in entry["ranges"])
         return np.array(ranges, np.int64).reshape(-1, 2)
 
-    def names_for(self, start: int, stop: int) -> list[str]:
-        return [
-            name
-            for name, entry in self.entries.items()
-            if entry["ranges"][0][0] < stop and start < entry["ranges"][-1][1]
-        ]
+    def extents(self, start: int, stop: int) -> Extents:
+        """Of the files that may hold some of these rows."""
+        spans = ((n, e["ranges"][0][0], e["ranges"][-1][1]) for n, e in self.entries.items())
+        return {name: (first, end) for name, first, end in spans if first < stop and start < end}
 
     @retried
     def _read_entry(self, name: str) -> dict[str, Any] | None:

@@ -1,6 +1,6 @@
 """What an output row holds: the input's columns, and the scores or token ids that go with them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -8,9 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from raytok.distributed.blocks import refuse_overwrite, take_traces
-from raytok.distributed.tokenize_stage import TokenizeStage
 from raytok.jobs.arrays import is_list, make_lists
-from raytok.jobs.columns import ERROR, ROW, TOKEN_COLUMNS, Columns
+from raytok.jobs.columns import ERROR, INPUT_NUMBER, ROW, Columns
 from raytok.jobs.inputs.candidates import candidate_counts
 from raytok.jobs.inputs.pairs import PairShape
 from raytok.jobs.inputs.parquet import empty_table
@@ -18,10 +17,11 @@ from raytok.jobs.inputs.schemas import conform
 from raytok.jobs.ledger import SCORE
 from raytok.jobs.report import Tally
 from raytok.jobs.rows import FileReader, Numbering, Piece, number_rows, repair_table, with_column
-from raytok.options import TokenOptions
 from raytok.tokenizing.columns import is_text_type
 from raytok.tokenizing.pairs import spans
-from raytok.tokenizing.tokenizer import Tokenizer
+
+VALUES_AT_ONCE = 1 << 22  # of the scores or vectors that are attached to rows
+Scores = Callable[[int, int], pa.Table]
 
 
 class Output(Protocol):
@@ -30,8 +30,8 @@ class Output(Protocol):
     @property
     def schema(self) -> pa.Schema: ...
 
-    def tables(self, piece: Piece, scores: pa.Table, tally: Tally) -> Iterator[pa.Table]:
-        """`scores` are the kept ones from the piece's first row on."""
+    def tables(self, piece: Piece, kept: Scores, tally: Tally) -> Iterator[pa.Table]:
+        """`kept` gives the scores of the rows from a start to a stop."""
 
 
 @dataclass(frozen=True)
@@ -40,16 +40,20 @@ class ScoredPairs:
     columns: Columns
     carried: list[str]  # with ROW and ERROR
     score_column: str
+    score_type: pa.DataType  # float32; for embedding, a list of them
 
     @property
     def schema(self) -> pa.Schema:
         fields = map(self.numbering.schema.field, self.carried)
-        return pa.schema([*fields, (self.score_column, pa.float32())])
+        return pa.schema([*fields, (self.score_column, self.score_type)])
 
-    def tables(self, piece: Piece, scores: pa.Table, tally: Tally) -> Iterator[pa.Table]:
-        for table in self.read(piece, tally):
-            yield self.attach(table, scores[: len(table)], tally)
-            scores = scores[len(table) :]
+    def tables(self, piece: Piece, kept: Scores, tally: Tally) -> Iterator[pa.Table]:
+        rows = max(1, VALUES_AT_ONCE // getattr(self.score_type, "list_size", 1))
+        for table in (
+            t[at : at + rows] for t in self.read(piece, tally) for at in range(0, len(t), rows)
+        ):
+            start = table[ROW][0].as_py()
+            yield self.attach(table, kept(start, start + len(table)), tally)
 
     def read(self, piece: Piece, tally: Tally) -> Iterator[pa.Table]:
         return self.numbering.read(piece, self.carried, tally.add_repaired)
@@ -75,8 +79,8 @@ class ScoredInputRows:
         scores = pa.table({SCORE: pa.array([], pa.float32()), ERROR: pa.array([], pa.string())})
         return self._attach(empty_table(self.input_schema), 0, scores, Tally())[0].schema
 
-    def tables(self, piece: Piece, scores: pa.Table, tally: Tally) -> Iterator[pa.Table]:
-        start = piece.input_start
+    def tables(self, piece: Piece, kept: Scores, tally: Tally) -> Iterator[pa.Table]:
+        start, scores = piece.input_start, kept(piece.start, piece.stop)
         for table in self.reader.input_tables(piece, None):
             table, used = self._attach(conform(table, self.input_schema), start, scores, tally)
             yield table
@@ -122,33 +126,20 @@ def _is_texts(kind: pa.DataType) -> bool:
 
 
 @dataclass(frozen=True)
-class TokenizedRows:
-    """Tokenizing costs no more than reading and writing, so it is done on the way."""
+class EncodedRows:
+    """Tokenizing and chunking cost no more than reading and writing, so are done on the way."""
 
     numbering: Numbering
     columns: Columns
-    carried: list[str]
-    tokenizer: Tokenizer
-    options: TokenOptions
+    schema: pa.Schema
+    make_stage: Callable[..., Callable[[pa.Table], pa.Table]]
 
-    @property
-    def schema(self) -> pa.Schema:
-        added = list(TOKEN_COLUMNS.items())[: len(self.columns.texts)]
-        return pa.schema([*map(self.numbering.schema.field, self.carried), *added])
-
-    def tables(self, piece: Piece, scores: pa.Table, tally: Tally) -> Iterator[pa.Table]:
-        assert self.columns.text
-        stage = TokenizeStage(
-            self.tokenizer,
-            self.columns.text,
-            self.columns.pair,
-            error_column=ERROR,
-            traced=True,
-            token_options=self.options,
-        )
-        names = self.schema.names
+    def tables(self, piece: Piece, kept: Scores, tally: Tally) -> Iterator[pa.Table]:
+        stage = self.make_stage(error_column=ERROR, traced=True)
         for table in self.numbering.read(piece, None, tally.add_repaired):
             table, found = take_traces(stage(table))
             tally.spans += found
             tally.add_problems(table, self.columns.ids)
-            yield table.select(names)
+            if INPUT_NUMBER in self.schema.names and INPUT_NUMBER not in table.column_names:
+                table = table.append_column(INPUT_NUMBER, table[ROW])
+            yield table.select(self.schema.names)

@@ -1,6 +1,7 @@
 """Everything about a job that can be checked from its options and the start of its files."""
 
 import dataclasses
+import functools
 import hashlib
 import json
 from dataclasses import dataclass
@@ -10,23 +11,35 @@ import pyarrow as pa
 
 from raytok.checks import choice
 from raytok.distributed.blocks import refuse_overwrite
+from raytok.distributed.chunk_stage import CHUNK_COLUMNS, ChunkStage
 from raytok.distributed.weights import folder_files
 from raytok.errors import InputError
-from raytok.inference.score_rule import read_score_rule
-from raytok.jobs.columns import INPUT_ROW, TOKEN_COLUMNS, TOKENS_KEY, Columns
+from raytok.inference.score_rule import check_embedder, read_score_rule
+from raytok.jobs.columns import INPUT_NUMBER, INPUT_ROW, TOKEN_COLUMNS, TOKENS_KEY, Columns
 from raytok.jobs.identity import Identity, as_record, digest
 from raytok.jobs.inputs import texts
 from raytok.jobs.inputs.files import InputFile, find_files
 from raytok.jobs.inputs.pairs import DOCUMENT_ID, QUERY_ID, PairShape
 from raytok.jobs.inputs.reading import Reading
-from raytok.jobs.job_options import InputOptions, OutputOptions
+from raytok.jobs.job_options import COMMAND_OPTIONS, InputOptions, OutputOptions
 from raytok.jobs.location import Location
 from raytok.jobs.retries import retried
 from raytok.jobs.rows import Shape
 from raytok.jobs.steps import join
-from raytok.options import PoolOptions, ScoreOptions, TokenOptions, split_options
+from raytok.options import (
+    DEFAULT_EMBEDDER,
+    DEFAULT_MODEL,
+    RUN_A_MODEL,
+    TAKE_PAIRS,
+    ChunkOptions,
+    EmbedOptions,
+    PoolOptions,
+    ScoreOptions,
+    TokenOptions,
+    split_options,
+)
 from raytok.tokenizing.columns import is_text_type
-from raytok.tokenizing.fitting import Fitter
+from raytok.tokenizing.fitting import Fitter, for_embedding
 from raytok.tokenizing.tokenizer import Tokenizer
 
 NO_PART_OF_THE_SCORES = ("queries", "corpus", "run", "device", "token_budget")
@@ -52,8 +65,17 @@ class JobPlan:
     input_options: InputOptions
     output_options: OutputOptions
     token_options: TokenOptions
-    score_options: ScoreOptions
+    model_options: Any  # ScoreOptions, or for `embed` EmbedOptions
+    chunk_options: ChunkOptions
     pool_options: PoolOptions
+
+    @functools.cached_property
+    def result(self) -> pa.Field:
+        """The column that the model's stage adds."""
+        if self.command != "embed":
+            return pa.field(self.output_options.score_column, pa.float32())
+        size = check_embedder(self.tokenizer.files, self.model_options)
+        return pa.field(self.output_options.embedding_column, pa.list_(pa.float32(), size))
 
     @property
     def pair_shape(self) -> PairShape | None:
@@ -74,6 +96,11 @@ class JobPlan:
                 raise InputError(f"the column {name!r} is {kind}; it must be text")
         if self.command == "tokenize":
             refuse_overwrite(names, list(TOKEN_COLUMNS)[: len(columns.texts)])
+        elif self.command == "chunk":
+            others = [name for name in names if name != columns.text]
+            refuse_overwrite(others, [INPUT_NUMBER, *CHUNK_COLUMNS.names])
+        elif self.command == "embed":
+            refuse_overwrite(names, [self.result.name], "--embedding-column")
         elif not self.keeps_shape:
             refuse_overwrite(names, [options.score_column], "--score-column")
         if options.ranked:
@@ -103,7 +130,8 @@ class JobPlan:
 
     def identity(self) -> Identity:
         files = self.tokenizer.files
-        options = as_record(self.input_options, self.token_options, self.score_options)
+        options = as_record(self.input_options, self.token_options, self.model_options)
+        options |= as_record(self.chunk_options)
         scores = {
             "command": self.command,
             "model": files.name,
@@ -118,7 +146,7 @@ class JobPlan:
 
     def _local_revision(self) -> str:
         files = self.tokenizer.files
-        paths = folder_files(files) if self.command == "rerank" else {}
+        paths = folder_files(files) if self.command in RUN_A_MODEL else {}
         weights = [
             (name, path.stat().st_mtime_ns)
             for name, path in paths.items()
@@ -131,47 +159,76 @@ def make_plan(
     command: str,
     input: str | None,
     output: str,
-    model: str,
+    model: str | None,
     revision: str | None,
     options: dict[str, Any],
 ) -> JobPlan:
-    choice("command", command, ("rerank", "tokenize"))
-    kinds = InputOptions, OutputOptions, TokenOptions, ScoreOptions, PoolOptions
-    reading, writing, tokens, scoring, pools = split_options(options, *kinds)
+    choice("command", command, COMMAND_OPTIONS)
+    reading, writing, tokens, running, chunking, pools = _split(command, options)
+    takes_pairs = command in TAKE_PAIRS
+    model = model or (DEFAULT_MODEL if takes_pairs else DEFAULT_EMBEDDER)
+    if not takes_pairs:
+        if reading.run or reading.document_column or reading.query_column:
+            raise InputError(f"{command} takes single texts: name their column with text_column")
+        reading = dataclasses.replace(reading, text_column=reading.text_column or "text")
     if len(reading.document_columns) == 1:
         reading = dataclasses.replace(reading, document_column=reading.document_columns[0])
     elif reading.document_columns:
         writing = dataclasses.replace(writing, keep_shape=True)
     if reading.text_column and command == "rerank":
-        raise InputError("text_column is for tokenize alone")
-    if (writing.ranked or writing.keep_shape) and command == "tokenize":
+        raise InputError("rerank takes pairs, so it has no text_column")
+    if (writing.ranked or writing.keep_shape) and command != "rerank":
         raise InputError(
             "top_k, trec, keep_shape and several document columns are for rerank alone"
         )
     location = Location.parse(output)
-    inputs, record = open_inputs(input, reading, location)
+    inputs, record = open_inputs(input, reading, location, takes_pairs)
     if record:
         tokens = _recorded_options(command, record, options)
-    tokenizer = Fitter(model, revision, tokens, pairs=not reading.text_column).tokenizer
+    found = for_embedding(model, revision) if command == "embed" else model
+    tokenizer = Fitter(found, revision, tokens, pairs=not reading.text_column).tokenizer
     if record and record["tokenizer"] != tokenizer_digest(tokenizer):
         raise InputError(f"{input} was tokenized for {record['model']}, not for {model}")
     if command == "rerank":
-        read_score_rule(tokenizer.files, scoring)
+        read_score_rule(tokenizer.files, running)
+    if command == "chunk":
+        ChunkStage(tokenizer, **vars(chunking))  # checks the limits
     plan = JobPlan(
-        command, inputs, record, location, tokenizer, reading, writing, tokens, scoring, pools
+        command,
+        inputs,
+        record,
+        location,
+        tokenizer,
+        reading,
+        writing,
+        tokens,
+        running,
+        chunking,
+        pools,
     )
     shape = plan.pair_shape
     plan.columns(next(shape(inputs["input"].first, 0)).schema if shape else join.SCHEMA)
     return plan
 
 
+def _split(command: str, options: dict[str, Any]) -> list[Any]:
+    """One of each kind of options; a kind that the command lacks has its defaults."""
+    kinds = list(COMMAND_OPTIONS[command].values())
+    if command == "tokenize":  # run_job lets one set of arguments serve it and rerank
+        kinds.append(ScoreOptions)
+    given = dict(zip(kinds, split_options(options, *kinds), strict=True))
+    running = EmbedOptions if command == "embed" else ScoreOptions
+    wanted = (InputOptions, OutputOptions, TokenOptions, running, ChunkOptions, PoolOptions)
+    return [given.get(kind) or kind() for kind in wanted]
+
+
 @retried
 def open_inputs(
-    path: str | None, options: InputOptions, output: Location
+    path: str | None, options: InputOptions, output: Location, takes_ids: bool = True
 ) -> tuple[dict[str, Input], dict[str, Any] | None]:
     """Find the files and look at their start, so that a wrong path or column fails at once.
 
-    Also return what `tokenize` recorded, if it wrote them.
+    Also return what `tokenize` recorded, if it wrote them and the command `takes_ids`.
     """
     if (path is None) == (options.run is None):
         raise InputError("name either an input or --queries, --corpus and --run")
@@ -181,6 +238,7 @@ def open_inputs(
     reading = Reading(PairShape.of(options, None).roles, options)
     first = reading.peek(files[0])
     record = json.loads((first.schema.metadata or {}).get(TOKENS_KEY, "null"))
+    record = record if takes_ids else None
     shape = PairShape.of(options, record).fitted(first, files[0])
     return {"input": Input(files, reading, shape, first)}, record
 

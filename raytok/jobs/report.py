@@ -134,8 +134,9 @@ def describe(report: dict[str, Any]) -> str:
         )
 
     resumed = f", {report['resumed_rows']:,} from an earlier run" if report["resumed_rows"] else ""
+    unit = {"embed": "texts", "chunk": "chunks"}.get(report["command"], "pairs")
     speed = report["pairs_per_second"] and (
-        f"{report['pairs_per_second']:,.1f} pairs/s, {report['tokens_per_second']:,.0f} tokens/s"
+        f"{report['pairs_per_second']:,.1f} {unit}/s, {report['tokens_per_second']:,.0f} tokens/s"
     )
     pages = f"; {', '.join(report['pages'])} pages" if report["pages"] else ""
     lines = {

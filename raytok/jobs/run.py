@@ -13,7 +13,6 @@ from raytok.jobs.folder import claim
 from raytok.jobs.job import Job
 from raytok.jobs.plan import make_plan
 from raytok.jobs.timeline import check_timeline, draw_timeline
-from raytok.options import DEFAULT_MODEL
 
 log = logging.getLogger("raytok")
 
@@ -23,14 +22,14 @@ def run_job(
     input: str | os.PathLike[str] | None,
     output: str | os.PathLike[str],
     *,
-    model: str = DEFAULT_MODEL,
+    model: str | None = None,
     revision: str | None = None,
     address: str | None = None,
     overwrite: bool = False,
     timeline: str | None = None,
     **options: Any,
 ) -> dict[str, Any]:
-    """Do what `raytok rerank` or `raytok tokenize` does, and return the report.
+    """Do what the command `rerank`, `embed`, `tokenize` or `chunk` does, and return the report.
 
     Options are the command's flags, with underscores. `input` is None for a first-stage run.
     """

@@ -83,10 +83,15 @@ class Fitter:
         uncut: bool = False,
         **arguments: Any,
     ) -> TokenBatch:
-        """Encode pairs; or, if `documents` is None, `texts` alone. None is the model's way."""
-        options, max_length = self.options, None if uncut else self.max_length
+        """Encode pairs; or, if `documents` is None, `texts` alone. None is the model's way.
+
+        `uncut` lifts the length limit and the caps.
+        """
+        options, max_length = self.options, self.max_length
         query_cap, document_cap = options.max_query_tokens, options.max_document_tokens
-        if documents is None:
+        if uncut:
+            max_length = query_cap = document_cap = None
+        elif documents is None:
             query_cap = query_cap or document_cap
         elif options.windows > 1:
             max_length = None

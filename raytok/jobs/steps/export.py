@@ -22,7 +22,7 @@ from raytok.jobs.columns import ROW, Columns
 from raytok.jobs.folder import EXPORTS, Folder
 from raytok.jobs.identity import digest
 from raytok.jobs.inputs.schemas import conform
-from raytok.jobs.ledger import Ledger, read_scores
+from raytok.jobs.ledger import Extents, KeptScores, Ledger
 from raytok.jobs.location import Location
 from raytok.jobs.outputs import Output, ScoredPairs
 from raytok.jobs.report import Tally
@@ -68,19 +68,25 @@ class Destination:
 
 
 def try_first_rows(
-    rows: Rows, output: Output, destination: Destination, ranker: Ranker | None
+    rows: Rows, output: Output, destination: Destination, ranker: Ranker | None, kind: pa.DataType
 ) -> None:
-    """Rank and write the first rows with made-up scores, to fail before the scoring if at all."""
+    """Rank and write the first rows with made-up scores of this `kind`, to fail early if at all."""
     if not rows.pieces:
         return
     piece = rows.pieces[0]
-    numbers = np.arange(piece.start, piece.stop)
-    scores = conform(pa.table({ROW: numbers, kept.SCORE: np.zeros(len(numbers), "f")}), kept.SCHEMA)
+
+    def made_up(start: int, stop: int) -> pa.Table:
+        scores = (
+            np.zeros(stop - start, "f") if kind == pa.float32() else pa.nulls(stop - start, kind)
+        )
+        table = pa.table({ROW: np.arange(start, stop), kept.SCORE: scores})
+        return conform(table, kept.schema_for(kind))
+
     try:
-        table = next(output.tables(piece, scores, Tally()))[:TRIAL_ROWS]
+        table = next(output.tables(piece, made_up, Tally()))[:TRIAL_ROWS]
         if ranker:
             keys = ranker.keys(next(rows.numbering.read(piece, ranker.names))[:TRIAL_ROWS])
-            ranker.rank(side_by_side(keys, scores[: len(keys)]))
+            ranker.rank(side_by_side(keys, made_up(piece.start, piece.start + len(keys))))
             table = table.take(np.arange(len(table)))
         destination.write(pa.BufferOutputStream(), [table], Tally())
     except (pa.ArrowException, OverflowError) as error:
@@ -118,7 +124,7 @@ def export_in_order(
     at_once: int | None = None,
 ) -> list[Result]:
     tasks = [
-        (number, batch, ledger.names_for(batch[0].start, batch[-1].stop) if ledger else [])
+        (number, batch, ledger.extents(batch[0].start, batch[-1].stop) if ledger else {})
         for number, batch in enumerate(rows.batches)
     ]
     write = functools.partial(_write_batch, output, destination)
@@ -129,12 +135,11 @@ def export_in_order(
 
 
 def _write_batch(
-    output: Output, destination: Destination, task: tuple[int, list[Piece], list[str]]
+    output: Output, destination: Destination, task: tuple[int, list[Piece], Extents]
 ) -> Result:
-    (number, batch, names), tally = task, Tally()
-    start = batch[0].start
-    scores = read_scores(destination.folder, names, start, batch[-1].stop)
-    tables = (t for p in batch for t in output.tables(p, scores[p.start - start :], tally))
+    (number, batch, extents), tally = task, Tally()
+    scores = KeptScores(destination.folder, extents)
+    tables = (table for piece in batch for table in output.tables(piece, scores, tally))
     return destination.write_part(number, tables, tally)
 
 

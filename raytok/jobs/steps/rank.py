@@ -19,7 +19,7 @@ from raytok.jobs.cells import Cell, by_target, read_cells, size_of, split, write
 from raytok.jobs.columns import ERROR, ROW, Columns
 from raytok.jobs.folder import Folder
 from raytok.jobs.identity import digest
-from raytok.jobs.ledger import CHECKSUM, SCORE, Ledger, read_scores
+from raytok.jobs.ledger import CHECKSUM, SCORE, Extents, KeptScores, Ledger
 from raytok.jobs.rows import Numbering, Piece, Rows, with_column
 from raytok.jobs.workers import Result, Workers
 
@@ -106,7 +106,7 @@ def rank_rows(workers: Workers, rows: Rows, ledger: Ledger, ranker: Ranker) -> R
     folder, buckets = workers.folder, math.ceil(rows.count / BUCKET_ROWS)
     identity = digest([rows.identity, ranker.top_k, ranker.by_id_alone, buckets])
     spread = functools.partial(_spread, folder, rows.numbering, ranker, buckets)
-    tasks = [(b, ledger.names_for(b[0].start, b[-1].stop)) for b in rows.batches]
+    tasks = [(b, ledger.extents(b[0].start, b[-1].stop)) for b in rows.batches]
     sizes = [KEY_BYTES * (batch[-1].stop - batch[0].start) for batch in rows.batches]
     sizes = list(map(max, sizes, rows.sizes))
     spread_out = workers.run("rank/spread", identity, spread, tasks, sizes)
@@ -132,11 +132,11 @@ def _spread(
     numbering: Numbering,
     ranker: Ranker,
     buckets: int,
-    task: tuple[list[Piece], list[str]],
+    task: tuple[list[Piece], Extents],
 ) -> Result:
-    batch, names = task
+    batch, extents = task
     tables = (table for piece in batch for table in numbering.read(piece, ranker.names))
-    scores = read_scores(folder, names, batch[0].start, batch[-1].stop)
+    scores = KeptScores(folder, extents)(batch[0].start, batch[-1].stop)
     best, repeats = ranker.rank(side_by_side(pa.concat_tables(map(ranker.keys, tables)), scores))
     queries = best[KEY].combine_chunks().dictionary_encode()
     homes = [int.from_bytes(key[:4]) % buckets for key in queries.dictionary.to_pylist()]

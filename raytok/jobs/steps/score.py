@@ -16,7 +16,7 @@ from ray.data.block import BlockMetadata
 
 from raytok.distributed import pools
 from raytok.distributed.blocks import take_traces
-from raytok.distributed.datasets import Scoring
+from raytok.distributed.datasets import Stages
 from raytok.distributed.start import cluster_address, start_ray
 from raytok.distributed.weights import fetch_weights
 from raytok.errors import JobError
@@ -37,13 +37,13 @@ BLOCKS_IN_MEMORY = 32  # for each scorer, on one machine
 TEXTS = ("query", "document")
 
 
-def check_fit(scoring: Scoring, address: str | None) -> None:
+def check_fit(stages: Stages, address: str | None) -> None:
     """Refuse actors that can never fit, before the input is staged or a local Ray is started."""
     if cluster_address(address):
         start_ray(address)
     capacity = pools.read_capacity()
-    device = pools.device_kind(scoring.score_options.device, capacity)
-    pools.size_reranking(scoring.pool_options, device, capacity)
+    device = pools.device_kind(stages.model_options.device, capacity)
+    pools.size_reranking(stages.pool_options, device, capacity)
 
 
 def score_rows(
@@ -51,20 +51,20 @@ def score_rows(
     rows: Rows,
     columns: Columns,
     tokenized: bool,
-    scoring: Scoring,
+    stages: Stages,
     ledger: Ledger,
 ) -> None:
     """Score the rows that the ledger lacks."""
     if dtype := ledger.dtype():  # "auto" may mean another precision on this device
-        options = dataclasses.replace(scoring.score_options, dtype=dtype)
-        scoring = dataclasses.replace(scoring, score_options=options)
+        options = dataclasses.replace(stages.model_options, dtype=dtype)
+        stages = dataclasses.replace(stages, model_options=options)
     with workers.timing("score"):
-        _start(scoring, workers.address)
-        device = pools.device_kind(scoring.score_options.device, pools.read_capacity())
+        _start(stages, workers.address)
+        device = pools.device_kind(stages.model_options.device, pools.read_capacity())
         folder, watch = ledger.folder, Watch(ledger, expects_gpu=device == "cuda")
         unscored = Unscored(rows, columns, tokenized, folder, ledger.done(), READ_BYTES[device])
         with show_progress("score", rows.count, " rows", watch.count):
-            _run_stages(unscored, scoring, device, folder)
+            _run_stages(unscored, stages, device, folder)
     ledger.settle()
     if ledger.rows != rows.count:
         raise JobError(f"only {ledger.rows:,} of {rows.count:,} rows were scored: run it again")
@@ -85,9 +85,9 @@ class Watch:
         return self._ledger.rows
 
 
-def _start(scoring: Scoring, address: str | None) -> None:
+def _start(stages: Stages, address: str | None) -> None:
     """Start Ray; on one machine, fetch the weights meanwhile."""
-    files = scoring.tokenizer.files
+    files = stages.tokenizer.files
     with ThreadPoolExecutor(1) as background:
         weights = None
         if files.revision and not cluster_address(address):
@@ -97,7 +97,7 @@ def _start(scoring: Scoring, address: str | None) -> None:
             weights.result()
 
 
-def _run_stages(unscored: "Unscored", scoring: Scoring, device: str, folder: Folder) -> None:
+def _run_stages(unscored: "Unscored", stages: Stages, device: str, folder: Folder) -> None:
     capacity = pools.read_capacity()
     actors = int(max(1, capacity.gpus if device == "cuda" else capacity.cpus // 2))
     # On one machine, a task that waits for room downstream must not keep a write from the one free
@@ -118,8 +118,8 @@ def _run_stages(unscored: "Unscored", scoring: Scoring, device: str, folder: Fol
         memory = actors * BLOCKS_IN_MEMORY * READ_BYTES[device]
         context.execution_options.resource_limits = limits.copy(object_store_memory=memory)
         context.execution_options.preserve_order = True
-    texts, dropped = (None, tuple(TOKEN_COLUMNS)) if unscored.tokenized else (TEXTS, TEXTS)
-    ds = scoring.apply(ds, texts, SCORE, ERROR, dropped, traced=True)
+    texts = None if unscored.tokenized else unscored.names
+    ds = stages.apply(ds, texts, SCORE, ERROR, unscored.names, traced=True)
     sink = ScoreSink(folder, ROWS_PER_WRITE[device])
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The maximum number of concurrent tasks")
@@ -140,7 +140,9 @@ class Unscored(Datasource):
     ) -> None:
         super().__init__()
         self.tokenized, self._size, self._done = tokenized, size, done
-        self._reading = (folder, rows.numbering, columns, tokenized)
+        # What the stages call the columns that they read.
+        self.names = tuple(TOKEN_COLUMNS) if tokenized else TEXTS[: len(columns.texts)]
+        self._reading = (folder, rows.numbering, columns, tokenized, self.names)
         left = ([piece for piece in batch if self._left([piece])] for batch in rows.batches)
         self.batches = [batch for batch in left if batch]
 
@@ -174,19 +176,19 @@ def _read(
     numbering: Numbering,
     columns: Columns,
     tokenized: bool,
+    names: tuple[str, ...],
     batch: list[Piece],
     done: np.ndarray,
     size: int,
 ) -> Iterator[pa.Table]:
     folder.check_shared()
     given = list(TOKEN_COLUMNS) if tokenized else columns.texts
-    names = list(TOKEN_COLUMNS) if tokenized else list(TEXTS)
 
     def narrow(table: pa.Table) -> pa.Table:
         wanted = np.searchsorted(done.ravel(), table[ROW].to_numpy(), "right") % 2 == 0
         table = table if wanted.all() else table.filter(wanted)
         narrowed = table.select([ROW, ERROR, *given]).rename_columns([ROW, ERROR, *names])
-        if columns.document_id:
+        if columns.document_id and len(names) == 2:
             document = narrowed["input_ids" if tokenized else "document"]
             narrowed = narrowed.append_column(CHECKSUM, pa.array(checksums(document)))
         return narrowed
