@@ -1,4 +1,4 @@
-"""Builds kernels/**/x.pyx as raytok._kernels.x, and the encoder once for each instruction set."""
+"""Builds kernels/**/x.pyx as raytok._kernels.x, some once for each instruction set."""
 
 import os
 import platform
@@ -15,10 +15,15 @@ STAGE = Path("build/cython")
 PACKAGE = STAGE / "raytok" / "_kernels"
 
 AVX2 = ["-mavx2", "-mbmi", "-mbmi2", "-mpopcnt"]
+AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512vl"]
+# The flags of each module's builds. backends/cpu checks for the tensors' further extensions.
 ENCODERS: dict[str, list[str]] = {"portable": []}
+TENSORS: dict[str, list[str]] = {"portable": []}
 if platform.machine() == "x86_64":
     ENCODERS["avx2"] = ["-DRAYTOK_AVX2", *AVX2]
-    ENCODERS["avx512"] = ["-DRAYTOK_AVX512", *AVX2, "-mavx512f", "-mavx512bw", "-mavx512vl"]
+    ENCODERS["avx512"] = ["-DRAYTOK_AVX512", *AVX512]
+    TENSORS["avx2"] = [*ENCODERS["avx2"], "-mfma"]
+    TENSORS["avx512"] = [*ENCODERS["avx512"], "-mfma", "-mavx512dq", "-mavx512bf16"]
 
 SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 SANITIZING = os.environ.get("RAYTOK_SANITIZE") == "1"
@@ -50,10 +55,11 @@ for path in SOURCES:
         shutil.copy(path, PACKAGE)
 
 modules = {path.stem: path for path in SOURCES if path.suffix == ".pyx"}
-encoder = modules.pop("encoder")
+encoder, tensors = modules.pop("encoder"), modules.pop("tensors")
 setup(
     ext_modules=cythonize(
         [extension(f"encoder_{name}", encoder, flags) for name, flags in ENCODERS.items()]
+        + [extension(f"tensors_{name}", tensors, flags) for name, flags in TENSORS.items()]
         + [extension(name, source, []) for name, source in modules.items()],
         include_path=[str(STAGE)],
         quiet=True,

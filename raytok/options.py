@@ -13,7 +13,7 @@ from raytok.errors import InputError, InputTypeError
 
 DEFAULT_MODEL = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"
 ACTIVATIONS = ("model", "none", "sigmoid", "softmax")
-DTYPES = ("auto", "float32", "float16", "bfloat16")
+DTYPES = ("auto", "float32", "float16", "bfloat16", "int8")
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,9 @@ class ScoreOptions(Options):
     """These decide how ids become scores."""
 
     device: str = option("auto", "auto, cpu or cuda. auto: a GPU, unless this machine has none")
-    dtype: str = option("auto", "auto: float16 on a GPU, float32 on a CPU", choices=DTYPES)
+    dtype: str = option(
+        "auto", "auto: float16 on a GPU, float32 on a CPU. int8 is for CPUs", choices=DTYPES
+    )
     activation: str = option("model", "none gives raw logits (default: model)", choices=ACTIVATIONS)
     label: str | int | None = option(None, "the label that is the score, if the model has several")
     token_budget: int | None = option(None, "tokens in one forward pass", least=1)

@@ -53,20 +53,6 @@ def test_batches_fill_the_budget():
     assert [run.stop for run in fill_budget(lengths[:5], 100, padded=True)] == [2, 5]
 
 
-@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")
-def test_onednn_meets_few_shapes(tiny_model, monkeypatch):
-    def linear(rows, *rest):
-        lengths.add(len(rows))
-        return real(rows, *rest)
-
-    real, lengths = torch.ops.mkldnn._linear_pointwise, set()
-    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX512")
-    monkeypatch.setattr(torch.ops.mkldnn, "_linear_pointwise", linear)
-    reranker = raytok.Reranker(tiny_model, device="cpu", token_budget=1)
-    close(reranker.predict(MANY), reference(tiny_model, MANY))
-    assert {length % 16 for length in lengths} == {0}
-
-
 def break_attention(monkeypatch, reranker, change):
     def attend(self, query, key, value, queries, keys, attention):
         return change(real(self, query, key, value, queries, keys, attention), keys)

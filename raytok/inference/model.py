@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from raytok.errors import InputError, ModelError
 from raytok.inference.backends.base import Backend
 from raytok.inference.batch import Batch
 from raytok.inference.families import family_of
@@ -22,7 +23,7 @@ from raytok.models.settings import CAUSAL, CLASSIFIER, ENCODER
 from raytok.tokenizing.fitting import Fitter
 
 # How far a packed logit may lie from transformers': this, times its size if that is above 1.
-TOLERANCES = {"float32": 1e-4, "float16": 2e-2, "bfloat16": 1e-1}
+TOLERANCES = {"float32": 1e-4, "float16": 2e-2, "bfloat16": 1e-1, "int8": 3e-1}
 
 
 class PackedPassWarning(RuntimeWarning):
@@ -47,8 +48,13 @@ class Loader:
     trusted: bool  # whether the model may run its own code
 
     def load(self) -> Model:
-        """With the packed pass, if there is one and it agrees with transformers' own."""
+        """With the packed pass, if there is one and it agrees with transformers' own.
+
+        A precision that spoils the model's logits is refused.
+        """
         backend, takes_types = self.backend, self.files.takes_type_ids()
+        if backend.dtype == "int8" and backend.device.type != "cpu":
+            raise InputError(f"dtype int8 needs device cpu; on {backend.device}, use float16")
         network = load_network(self.files, backend.network_type, self.trusted)
         size = network.get_input_embeddings().weight.shape[0]
         try:
@@ -59,16 +65,18 @@ class Loader:
         except Unpackable as error:
             reason = str(error)
         else:
-            with backend.running():
-                gap = float(((packed(probes) - expected).abs() / expected.abs().clamp(min=1)).max())
+            gap = self._gap(packed, probes, expected)
             if gap <= TOLERANCES[backend.dtype]:
                 reason = f"it is within {gap:.0e} of the stock pass"
                 return Model(packed, "packed", reason, size, takes_types, kind.shares_prefixes)
             reason = f"the packed pass is off by {gap:.0e}"
-            warnings.warn(f"{self.files.name}: {reason}", PackedPassWarning, stacklevel=2)
             del packed  # a large model fits on the device only once
+            if backend.dtype != "int8":
+                warnings.warn(f"{self.files.name}: {reason}", PackedPassWarning, stacklevel=2)
+        if backend.dtype == "int8":  # the stock pass has no such precision
+            raise self._refusal(reason)
         if backend.network_type != backend.float_type:
-            network = load_network(self.files, backend.float_type, self.trusted)
+            network = self._in_half_precision(network, takes_types)
         return Model(self.stock_pass(network), "stock", reason, size, takes_types)
 
     def packed_pass(self, network: Any, kind: type[Family]) -> Callable[[Batch], torch.Tensor]:
@@ -88,6 +96,26 @@ class Loader:
         elif task == ENCODER:
             head = self._modules
         return Stock(network.to(self.backend.device), task, head, self.backend)
+
+    def _in_half_precision(self, network: Any, takes_types: bool) -> Any:
+        """float16 is not checked: it fails by overflow, and the scorer repairs that by the row."""
+        half = load_network(self.files, self.backend.float_type, self.trusted)
+        if self.backend.dtype == "bfloat16":
+            probes = make_probes(self.fitter, 0, takes_types)
+            gap = self._gap(self.stock_pass(half), probes, self._expected(network, probes))
+            if not gap <= TOLERANCES["bfloat16"]:
+                raise self._refusal(f"the stock pass is off by {gap:.0e}")
+        return half
+
+    def _refusal(self, reason: str) -> ModelError:
+        name, dtype = self.files.name, self.backend.dtype
+        return ModelError(f"{name} cannot be used in {dtype}: {reason}. Use dtype float32")
+
+    def _gap(
+        self, logits: Callable[[Batch], torch.Tensor], probes: Batch, expected: torch.Tensor
+    ) -> float:
+        with self.backend.running():
+            return float(((logits(probes) - expected).abs() / expected.abs().clamp(min=1)).max())
 
     def _expected(self, network: Any, probes: Batch) -> torch.Tensor:
         """transformers' logits, one row at a time and so without padding."""
