@@ -12,7 +12,7 @@ from scores import PAIRS, close
 from tiny_models import as_pairs, make_pairs, save_tiny_model
 
 import raytok
-from raytok.inference import model, scorer
+from raytok.inference import model, runner
 from raytok.inference.backends import cpu, open_backend
 from raytok.inference.backends.base import Backend
 from raytok.inference.backends.cpu import features, products
@@ -73,7 +73,7 @@ def test_onednn_meets_few_shapes(tiny_model, tiny_reranker, monkeypatch):
 
     real, lengths = torch.ops.mkldnn._linear_pointwise.default, set()
     monkeypatch.setattr(torch.ops.mkldnn._linear_pointwise, "default", linear)
-    monkeypatch.setattr(scorer, "open_backend", lambda *_: CpuBackend("float32", "portable"))
+    monkeypatch.setattr(runner, "open_backend", lambda *_: CpuBackend("float32", "portable"))
     reranker = raytok.Reranker(tiny_model, token_budget=1)
     close(reranker.predict(MANY), tiny_reranker.predict(MANY))
     assert {length % 16 for length in lengths} == {0}
@@ -132,7 +132,7 @@ def test_int8_works_without_bfloat16(tiny_model, monkeypatch):
 
 
 def test_int8_is_refused_on_a_gpu(tiny_model, monkeypatch):
-    monkeypatch.setattr(scorer, "open_backend", lambda *_: Backend(torch.device("cuda:0"), "int8"))
+    monkeypatch.setattr(runner, "open_backend", lambda *_: Backend(torch.device("cuda:0"), "int8"))
     with pytest.raises(raytok.InputError, match="int8 needs device cpu; on cuda:0"):
         raytok.Reranker(tiny_model, dtype="int8")
 
