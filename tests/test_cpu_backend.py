@@ -57,6 +57,17 @@ def test_real_models_stay_near_float32(name, dtype):
     assert 0 < errors.mean() < (0.3 if "Smol" in name else 0.06)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", LOW_PRECISIONS)
+def test_embeddings_stay_near_float32(dtype):
+    texts = [document for _, document in PAIRS]
+    exact, vectors = (
+        raytok.Embedder(device="cpu", dtype=each).encode(texts) for each in ("float32", dtype)
+    )
+    errors = np.linalg.norm(vectors - exact, axis=1) / np.linalg.norm(exact, axis=1)
+    assert 0 < errors.max() < 0.05
+
+
 @pytest.mark.parametrize("dtype", LOW_PRECISIONS)
 def test_a_score_does_not_depend_on_its_batch(dtype, tiny_model):
     reranker = load(tiny_model, dtype)

@@ -83,7 +83,7 @@ def values_of(operand, size, backend):
 
 
 def compare_attention(backend, counts, lengths, shape, attention, filler=0):
-    (key_heads, group, size), kind = shape, backend.float_type
+    (key_heads, group, size), kind = shape, getattr(torch, backend.dtype)
     query = heads_of(sum(counts) + filler, key_heads * group, size, kind).mul_(3)
     key, value = (heads_of(sum(lengths) + filler, key_heads, size, kind) for _ in range(2))
     rows = bounds(counts), bounds(lengths), attention
@@ -130,7 +130,7 @@ def test_attention_takes_scores_of_any_size(dtype, level):
     backend, rows = backend_for(dtype, level), bounds([300])
     query, value = torch.full((300, 1, 4), 1e3), torch.randn(300, 1, 4)
     key = torch.full((300, 1, 4), -1e3).index_fill_(0, torch.tensor(299), -900)
-    tensors = (x.to(backend.float_type) for x in (query, key, value))
+    tensors = (x.to(getattr(torch, backend.dtype)) for x in (query, key, value))
     check(backend.attend(*tensors, rows, rows, Attention(1.0)), value[-1].expand_as(value), dtype)
 
 
@@ -189,7 +189,7 @@ def test_rotation(dtype, level):
     backend = backend_for(dtype, level)
     for half, has_norm in itertools.product(SIZES, [False, True]):
         tokens, size = random.choice([1, 2, 37]), 2 * half
-        heads = heads_of(tokens, random.randint(1, 3), size, backend.float_type)
+        heads = heads_of(tokens, random.randint(1, 3), size, getattr(torch, backend.dtype))
         norm = Norm(torch.randn(size), None, 1e-2, False) if has_norm else None
         turns = torch.randn(tokens, size)
         expected = TORCH.rotate(heads.float(), turns, norm)

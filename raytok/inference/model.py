@@ -22,7 +22,7 @@ from raytok.models.files import ModelFiles
 from raytok.models.settings import CAUSAL, CLASSIFIER, ENCODER
 from raytok.tokenizing.fitting import Fitter
 
-# How far a packed logit may lie from transformers': this, times its size if that is above 1.
+# How far a row's logits may lie from transformers': this, times their length if that is above 1.
 TOLERANCES = {"float32": 1e-4, "float16": 2e-2, "bfloat16": 1e-1, "int8": 3e-1}
 
 
@@ -75,7 +75,7 @@ class Loader:
                 warnings.warn(f"{self.files.name}: {reason}", PackedPassWarning, stacklevel=2)
         if backend.dtype == "int8":  # the stock pass has no such precision
             raise self._refusal(reason)
-        if backend.network_type != backend.float_type:
+        if backend.network_type != getattr(torch, backend.dtype):
             network = self._in_half_precision(network, takes_types)
         return Model(self.stock_pass(network), "stock", reason, size, takes_types)
 
@@ -99,7 +99,7 @@ class Loader:
 
     def _in_half_precision(self, network: Any, takes_types: bool) -> Any:
         """float16 is not checked: it fails by overflow, and the scorer repairs that by the row."""
-        half = load_network(self.files, self.backend.float_type, self.trusted)
+        half = load_network(self.files, getattr(torch, self.backend.dtype), self.trusted)
         if self.backend.dtype == "bfloat16":
             probes = make_probes(self.fitter, 0, takes_types)
             gap = self._gap(self.stock_pass(half), probes, self._expected(network, probes))
@@ -114,8 +114,10 @@ class Loader:
     def _gap(
         self, logits: Callable[[Batch], torch.Tensor], probes: Batch, expected: torch.Tensor
     ) -> float:
+        """By whole rows: each number in an embedding is too small to show an error."""
         with self.backend.running():
-            return float(((logits(probes) - expected).abs() / expected.abs().clamp(min=1)).max())
+            distances = (logits(probes) - expected).norm(dim=1)
+            return float((distances / expected.norm(dim=1).clamp(min=1)).max())
 
     def _expected(self, network: Any, probes: Batch) -> torch.Tensor:
         """transformers' logits, one row at a time and so without padding."""

@@ -32,6 +32,9 @@ class CpuBackend(Backend):
         else:
             kernels = importlib.import_module(f"raytok._kernels.tensors_{level}")
         self._kernels = kernels
+        self._operand_type = torch.bfloat16 if dtype == "bfloat16" else torch.float32
+        # For a family's own small products: in bfloat16, oneDNN would keep code for each shape.
+        self.float_type = torch.float32
         self.token_budget = min(TOKENS_FOR_THREAD * torch.get_num_threads(), LARGEST_BUDGET)
         torch.empty(KEPT_BLOCK, dtype=torch.uint8)
 
@@ -42,15 +45,15 @@ class CpuBackend(Backend):
     def linear(
         self, layer: Linear, activation: str | None = None, gated: bool = False
     ) -> Callable[[Operand], Operand]:
-        self._fit_budget(layer, self.float_type)
+        self._fit_budget(layer, self._operand_type)
         if not gated:
-            product = float_product(layer, self.float_type, activation)
-            return lambda operand: product(operand.to(self.float_type))
+            product = float_product(layer, self._operand_type, activation)
+            return lambda operand: product(operand.to(self._operand_type))
         multiply, size = self._product(layer), len(layer.weight) // 2
 
         def step(operand: torch.Tensor) -> torch.Tensor:
             out, threads = (
-                torch.empty(len(operand), size, dtype=self.float_type),
+                torch.empty(len(operand), size, dtype=self._operand_type),
                 torch.get_num_threads(),
             )
             # The product is a pass's largest tensor. In parts it stays in the cache.
@@ -109,8 +112,8 @@ class CpuBackend(Backend):
 
     def _product(self, layer: Linear) -> Callable[[Operand], Product]:
         """The kernel that reads the product adds the bias."""
-        bias, product = layer.bias, float_product(Linear(layer.weight, None), self.float_type)
-        return lambda operand: Product(product(operand.to(self.float_type)), None, bias)
+        bias, product = layer.bias, float_product(Linear(layer.weight, None), self._operand_type)
+        return lambda operand: Product(product(operand.to(self._operand_type)), None, bias)
 
     def _normalize(
         self,
@@ -122,8 +125,8 @@ class CpuBackend(Backend):
     ) -> Stream:
         shape = product.values.shape
         written = torch.empty(shape, dtype=torch.float32) if residual is None else residual
-        is_same = self.float_type == torch.float32 and not keeps_sum
-        normed = written if is_same else torch.empty(shape, dtype=self.float_type)
+        is_same = self._operand_type == torch.float32 and not keeps_sum
+        normed = written if is_same else torch.empty(shape, dtype=self._operand_type)
         self._kernels.normalize(
             product,
             written,

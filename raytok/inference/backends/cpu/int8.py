@@ -27,7 +27,7 @@ class Int8Backend(CpuBackend):
     def __init__(self, level: str, product_type: torch.dtype) -> None:
         """Products give their results in `product_type`, and attention works in it."""
         super().__init__("int8", level)
-        self.float_type, self._product_type = torch.float32, product_type
+        self._product_type = product_type
 
     def linear(
         self, layer: Linear, activation: str | None = None, gated: bool = False
