@@ -46,23 +46,12 @@ class CpuBackend(Backend):
         self, layer: Linear, activation: str | None = None, gated: bool = False
     ) -> Callable[[Operand], Operand]:
         self._fit_budget(layer, self._operand_type)
-        if not gated:
-            product = float_product(layer, self._operand_type, activation)
-            return lambda operand: product(operand.to(self._operand_type))
-        multiply, size = self._product(layer), len(layer.weight) // 2
-
-        def step(operand: torch.Tensor) -> torch.Tensor:
-            out, threads = (
-                torch.empty(len(operand), size, dtype=self._operand_type),
-                torch.get_num_threads(),
-            )
-            # The product is a pass's largest tensor. In parts it stays in the cache.
-            for at in range(0, len(operand), self.token_budget):
-                part = slice(at, at + self.token_budget)
-                self._kernels.finish(multiply(operand[part]), activation, True, out[part], threads)
-            return out
-
-        return step
+        if gated:
+            return self._gated(layer, activation)
+        if activation and self._operand_type == torch.bfloat16:  # our rough curves beat oneDNN's
+            return self._finished(layer, activation)
+        product = float_product(layer, self._operand_type, activation)
+        return lambda operand: product(operand.to(self._operand_type))
 
     def normalize(self, states: torch.Tensor, norm: Norm, keeps_sum: bool = False) -> Stream:
         return self._normalize(Product(states.float()), None, None, norm, keeps_sum)
@@ -105,6 +94,30 @@ class CpuBackend(Backend):
             torch.get_num_threads(),
         )
         return out
+
+    def _finished(self, layer: Linear, activation: str | None) -> Callable[[Operand], Operand]:
+        multiply = self._product(layer)
+
+        def step(operand: Operand) -> torch.Tensor:
+            product, threads = multiply(operand), torch.get_num_threads()
+            self._kernels.finish(product, activation, False, product.values, threads)
+            return product.values
+
+        return step
+
+    def _gated(self, layer: Linear, activation: str | None) -> Callable[[Operand], Operand]:
+        multiply, size = self._product(layer), len(layer.weight) // 2
+
+        def step(operand: torch.Tensor) -> torch.Tensor:
+            out = torch.empty(len(operand), size, dtype=self._operand_type)
+            threads = torch.get_num_threads()
+            # A decoder's pass exceeds the budget. In parts, its largest tensor stays in the cache.
+            for at in range(0, len(operand), self.token_budget):
+                part = slice(at, at + self.token_budget)
+                self._kernels.finish(multiply(operand[part]), activation, True, out[part], threads)
+            return out
+
+        return step
 
     def _fit_budget(self, layer: Linear, kind: torch.dtype) -> None:
         tokens = BYTES_FOR_THREAD * torch.get_num_threads() // (len(layer.weight) * kind.itemsize)

@@ -11,7 +11,7 @@ from raytok.inference.backends.cpu.fused import CpuBackend
 from raytok.inference.backends.cpu.products import Product, Quantized, int8_product
 from raytok.inference.layers import Linear
 
-# Of 0, 0.5, 0.75 and 1, this gave ModernBERT-base the least error: a quarter of that at 0.
+# Of 0, 0.5, 0.75 and 1, this gave ModernBERT-base the least error: about a quarter of that at 0.
 BALANCE = 0.75
 
 
@@ -33,16 +33,10 @@ class Int8Backend(CpuBackend):
         self, layer: Linear, activation: str | None = None, gated: bool = False
     ) -> Callable[[Operand], Operand]:
         self._fit_budget(layer, self._product_type)
+        if activation is None:
+            return self._finished(layer, None)
         multiply = self._product(layer)
-        if activation is not None:
-            return lambda operand: Unfinished(multiply(operand), activation, gated)
-
-        def step(operand: Operand) -> torch.Tensor:
-            product = multiply(operand)
-            self._kernels.finish(product, None, False, product.values, torch.get_num_threads())
-            return product.values
-
-        return step
+        return lambda operand: Unfinished(multiply(operand), activation, gated)
 
     def _product(self, layer: Linear) -> Callable[[Operand], Product]:
         factors, bias = _input_factors(layer.weight), layer.bias
