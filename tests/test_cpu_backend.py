@@ -92,8 +92,8 @@ def test_onednn_meets_few_shapes(tiny_model, tiny_reranker, monkeypatch):
 
 def test_the_usual_counts_are_few_and_waste_little():
     counts = {tokens: products.usual_count(tokens) for tokens in range(1, 16_385)}
-    assert len(set(counts.values())) == 192
-    assert all(0 <= usual - tokens < max(16, tokens / 32) for tokens, usual in counts.items())
+    assert len(set(counts.values())) == 168
+    assert all(0 <= usual - tokens < max(32, tokens / 32) for tokens, usual in counts.items())
     assert all(counts[usual] == usual for usual in counts.values())
 
 

@@ -40,12 +40,13 @@ class Product(NamedTuple):
 
 
 def usual_count(tokens: int) -> int:
-    """The next number of tokens that oneDNN may meet: a multiple of 16, of 32 in an octave.
+    """The next number of tokens that oneDNN may meet. Above 1,024, an octave has 32 of them.
 
     It compiles and keeps half a megabyte for each shape. If every number were one, a long job
     would gain over a gigabyte.
     """
-    return tokens + -tokens % max(16, 1 << tokens.bit_length() >> 6)
+    step = 16 if tokens < 256 else max(32, 2 ** tokens.bit_length() // 64)
+    return tokens + -tokens % step
 
 
 def float_product(
