@@ -15,7 +15,7 @@ DEFAULT_MODEL = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"
 DEFAULT_EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 RUN_A_MODEL, TAKE_PAIRS = ("rerank", "embed"), ("rerank", "tokenize")  # commands
 ACTIVATIONS = ("model", "none", "sigmoid", "softmax")
-DTYPES = ("auto", "float32", "float16", "bfloat16")
+DTYPES = ("auto", "float32", "float16", "bfloat16", "int8")
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,9 @@ class DeviceOptions(Options):
     """These decide where and how a model runs."""
 
     device: str = option("auto", "auto, cpu or cuda. auto: a GPU, unless this machine has none")
-    dtype: str = option("auto", "auto: float16 on a GPU, float32 on a CPU", choices=DTYPES)
+    dtype: str = option(
+        "auto", "auto: float16 on a GPU, float32 on a CPU. int8 is for CPUs", choices=DTYPES
+    )
     token_budget: int | None = option(None, "tokens in one forward pass", least=1)
     trust_remote_code: bool = option(False, "let the model run its own code")
 
