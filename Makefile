@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: demo test test-long slow-tests lint sanitize fuzz bench cluster-archive gpu-checks
+.PHONY: demo test test-long slow-tests lint sanitize fuzz bench bench-runtimes cluster-archive gpu-checks
 
 $(VENV)/.tools: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -66,6 +66,15 @@ bench: $(VENV)/.built .venv-peers/.tools
 cluster-archive:
 	mkdir -p build
 	git archive --prefix=raytok/ -o build/raytok.tar.gz HEAD
+
+# make bench-runtimes CANDIDATES=beir-folder; these peers need raytok[rerank] beside them.
+.venv-runtimes/.tools: benchmarks/runtimes.txt
+	$(PYTHON) -m venv .venv-runtimes
+	.venv-runtimes/bin/pip install -q -r $< -e ".[rerank]"
+	touch $@
+
+bench-runtimes: .venv-runtimes/.tools
+	.venv-runtimes/bin/python -m benchmarks.runtimes "$(CANDIDATES)"
 
 # Needs neither Ray nor a network: make gpu-checks RAYTOK_TOKENIZER=path/to/tokenizer.json
 gpu-checks:
