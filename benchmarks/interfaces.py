@@ -23,7 +23,7 @@ from benchmarks.common import best_time, print_table, read_candidates
 from raytok.distributed.top_k import Ranking
 from raytok.options import TokenOptions
 from raytok.tokenizing.fitting import Fitter
-from raytok.tokenizing.pairs import TokenPairs
+from raytok.tokenizing.token_rows import TokenRows
 
 PLAIN_SCRIPT = """
 import sys, pyarrow.parquet as pq
@@ -55,7 +55,7 @@ def library_calls(table: pa.Table) -> dict[str, Callable[[], object]]:
     }
     batch = tokenizer.encode_batch(table["query"], table["document"], max_length=512)
     fitter = Fitter(tokenizer, None, TokenOptions(max_length=128, windows=4))
-    long_rows = TokenPairs.from_batch(fitter.encode(table["query"], table["document"]))
+    long_rows = TokenRows.from_batch(fitter.encode(table["query"], table["document"]))
     return calls | {
         "to_arrow": batch.to_arrow,
         "to_padded": batch.to_padded,

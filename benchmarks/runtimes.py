@@ -58,9 +58,9 @@ def save_large_shape(model: str, folder: Path) -> str:
 class Exported(torch.nn.Module):
     """transformers' model, also saved for the peers at `path`."""
 
-    def __init__(self, model: str, example: Feed, path: Path) -> None:
+    def __init__(self, model: str, example: Feed, path: Path, kind: Any = None) -> None:
         super().__init__()
-        kind = transformers.AutoModelForSequenceClassification
+        kind = kind or transformers.AutoModelForSequenceClassification
         self.network, self.path = kind.from_pretrained(model, dtype=torch.float32), path
         torch.onnx.export(
             self.eval().requires_grad_(False),
@@ -72,7 +72,7 @@ class Exported(torch.nn.Module):
         )
 
     def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
-        return self.network(**dict(zip(INPUTS, inputs, strict=True))).logits
+        return self.network(**dict(zip(INPUTS, inputs, strict=True)))[0]
 
 
 def load_openvino(path: Path, dtype: str, calibration: list[Feed]) -> Callable[[Feed], Any]:

@@ -14,7 +14,7 @@ import pyarrow as pa
 import raytok
 from benchmarks.common import PEERS
 from benchmarks.engines import load_tokenizers
-from raytok.tokenizing.pairs import TokenPairs
+from raytok.tokenizing.token_rows import TokenRows
 
 
 class PeerStage:
@@ -58,7 +58,7 @@ class SleepingDevice:
             "path_reason": f"it sleeps for {rate:,.0f} tokens/s",
         }
 
-    def submit(self, rows: TokenPairs) -> Callable[[], Any]:
+    def submit(self, rows: TokenRows) -> Callable[[], Any]:
         tokens = int(rows.lengths.sum())
         with self._lock:
             started = max(time.time(), self._free)

@@ -33,7 +33,7 @@ from raytok.inference.model import Loader
 from raytok.inference.network import load_network
 from raytok.options import TokenOptions
 from raytok.tokenizing.fitting import Fitter
-from raytok.tokenizing.pairs import TokenPairs
+from raytok.tokenizing.token_rows import TokenRows
 
 needs_triton = pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="no Triton")
 
@@ -109,7 +109,7 @@ def test_shapes_dtypes_and_devices_fit_and_nothing_waits(path, dtype, model):
         forward = loader.packed_pass(network, family_of(network))
     else:
         forward = loader.stock_pass(network)
-    rows = TokenPairs.from_batch(fitter.encode(*zip(*PAIRS, strict=True)))
+    rows = TokenRows.from_batch(fitter.encode(*zip(*PAIRS, strict=True)))
     with backend.running(), AsStrictAsCuda() as mode:
         logits = forward(Batch.of(rows, fitter, True))
     assert (logits.shape, logits.dtype, logits.is_meta) == ((len(PAIRS), 1), torch.float32, True)

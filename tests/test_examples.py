@@ -7,11 +7,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from jobs import write_input
 from reference import both
+from sentence_transformers import CrossEncoder, SentenceTransformer
 
 from raytok.cli.flags import build_parser
 from raytok.options import DEFAULT_MODEL
@@ -45,8 +47,6 @@ def test_a_python_example(code, request):
 
 @functools.cache
 def cross_encoder():
-    from sentence_transformers import CrossEncoder
-
     return CrossEncoder(DEFAULT_MODEL, device="cpu")
 
 
@@ -54,7 +54,9 @@ def test_the_commands_in_the_docs_parse():
     commands = [
         c
         for text in PAGES.values()
-        for c in re.findall(r"(?m)^ *raytok ((?:rerank|tokenize|doctor)\b[^#\n]*)", text)
+        for c in re.findall(
+            r"(?m)^ *raytok ((?:rerank|embed|chunk|tokenize|doctor)\b[^#\n]*)", text
+        )
     ]
     assert len(commands) > 5
     for command in commands:
@@ -85,3 +87,15 @@ def test_tokenize_parquet(ray_here, tokenizer, tmp_path, monkeypatch):
     assert pq.read_table(tmp_path / "out")["input_ids"].to_pylist() == [
         tokenizer.encode("tea").tolist()
     ]
+
+
+@pytest.mark.slow
+def test_embed_chunks(ray_here, tmp_path, monkeypatch):
+    model = "sentence-transformers/all-MiniLM-L6-v2"
+    source = write_input(tmp_path, pa.table({"text": ["Green tea is steeped briefly. " * 50]}))
+    monkeypatch.setattr(sys, "argv", ["", source, str(tmp_path / "out"), model])
+    runpy.run_path(str(ROOT / "pipelines" / "embed_chunks.py"), run_name="__main__")
+    chunks = pq.read_table(tmp_path / "out").to_pydict()
+    assert chunks["row"] == [0, 0]
+    expected = SentenceTransformer(model).encode(chunks["text"])
+    np.testing.assert_allclose(chunks["embedding"], expected, atol=1e-4)

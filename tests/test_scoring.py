@@ -15,7 +15,7 @@ from tiny_models import as_pairs, edit_json, make_pairs, save_tiny_model
 import raytok
 from raytok.inference import runner
 from raytok.inference.model import Loader, PackedPassWarning
-from raytok.tokenizing.pairs import fill_budget
+from raytok.tokenizing.token_rows import fill_budget
 
 MANY = as_pairs(make_pairs(6, 10)) + PAIRS
 
@@ -90,12 +90,12 @@ def test_a_lack_of_memory_halves_the_budget_for_a_while(tiny_model, tiny_reranke
     def limited(batch):
         if len(batch.ids) > limit:
             raise torch.OutOfMemoryError
-        return model.logits(batch)
+        return model.outputs(batch)
 
     expected, limit = tiny_reranker.predict(MANY), 600
     reranker = raytok.Reranker(tiny_model, device="cpu", token_budget=4000)
     model = reranker.scorer.model
-    reranker.scorer.model = dataclasses.replace(model, logits=limited)
+    reranker.scorer.model = dataclasses.replace(model, outputs=limited)
     close(reranker.predict(MANY), expected)
     assert reranker.scorer.token_budget <= 600
     limit = 10**6
@@ -112,9 +112,9 @@ def test_an_overflow_in_half_precision_is_recomputed_by_one_fp32_copy(
 
     def overflowing(batch):
         spoiled = np.logical_or.reduceat(batch.ids == word, batch.offsets[:-1])
-        return model.logits(batch).masked_fill(torch.from_numpy(spoiled)[:, None], torch.inf)
+        return model.outputs(batch).masked_fill(torch.from_numpy(spoiled)[:, None], torch.inf)
 
-    half.scorer.model, real = dataclasses.replace(model, logits=overflowing), Loader.load
+    half.scorer.model, real = dataclasses.replace(model, outputs=overflowing), Loader.load
     monkeypatch.setattr(Loader, "load", lambda self: loads.append(self) or real(self))
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(half.predict, [PAIRS] * 4))

@@ -179,7 +179,7 @@ class Stages:
         tokenizers, scorers = pools.size_reranking(self.pool_options, device, capacity)
         if device == "cpu":
             model_options = dataclasses.replace(model_options, device="cpu")
-        block_rows = self.pool_options.block_rows or pools.BLOCK_ROWS[device]
+        block_rows = self.pool_options.block_rows or pools.block_rows(device, model_options.dtype)
 
         ds, rows = _patient(ds), block_rows if device == "cuda" else None
         # A read makes blocks of up to 128 MB, and a stage starts only on a whole block.

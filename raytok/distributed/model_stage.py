@@ -18,7 +18,7 @@ from raytok.errors import InputError, InputTypeError
 from raytok.models.files import ModelFiles
 from raytok.options import DeviceOptions
 from raytok.tokenizing.fitting import Fitter
-from raytok.tokenizing.pairs import TokenPairs
+from raytok.tokenizing.token_rows import TokenRows
 
 
 class ModelStage(ABC):
@@ -79,7 +79,7 @@ class ModelStage(ABC):
         kept = {name: column for name, column in tokens.items() if name not in self._dropped}
         return extend(batch, kept | added, [*self._dropped, *tokens])
 
-    def _read_rows(self, ids: pa.Array, starts: pa.Array | None = None) -> TokenPairs:
+    def _read_rows(self, ids: pa.Array, starts: pa.Array | None = None) -> TokenRows:
         lengths, flat = pc.list_value_length(ids).fill_null(0).to_numpy(), ids.flatten()
         template = self._fitter.template
         pair_starts = (
@@ -91,7 +91,7 @@ class ModelStage(ABC):
             row = f", row {wrong.argmax()}" if wrong.any() else ""
             kind = "text" if starts is None else "pair"
             raise InputError(f"column {self._ids_column!r}{row}: not a {kind} that raytok encoded")
-        return TokenPairs(flat.to_numpy(), np.cumsum(lengths) - lengths, lengths, pair_starts)
+        return TokenRows(flat.to_numpy(), np.cumsum(lengths) - lengths, lengths, pair_starts)
 
 
 def _as_column(values: np.ndarray, nulls: np.ndarray) -> pa.Array:

@@ -87,6 +87,11 @@ def _launcher_limits() -> list[float]:
     ]
 
 
+def block_rows(device: str, dtype: str) -> int:
+    """A CPU's faster precisions take more, or the cost of a block would show."""
+    return BLOCK_ROWS[device] * (4 if device == "cpu" and dtype in ("bfloat16", "int8") else 1)
+
+
 def device_kind(device: str, capacity: Capacity) -> str:
     if device.startswith("cuda:"):
         raise InputError(f"device is {device!r}, but Ray assigns the GPUs: use cuda")

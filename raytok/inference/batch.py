@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from raytok.tokenizing.fitting import Fitter
-from raytok.tokenizing.pairs import TokenPairs
+from raytok.tokenizing.token_rows import TokenRows
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Batch:
     prompt_length: int = 0  # tokens at each row's start, up to the prompt's end
 
     @classmethod
-    def of(cls, rows: TokenPairs, fitter: Fitter, with_types: bool) -> "Batch":
+    def of(cls, rows: TokenRows, fitter: Fitter, with_types: bool) -> "Batch":
         types = fitter.template.type_ids(rows.lengths, rows.pair_starts) if with_types else None
         offsets = np.concatenate([[0], np.cumsum(rows.lengths)], dtype=np.int32)
         ids = rows.flat_ids().astype(np.int32, copy=False)

@@ -9,7 +9,7 @@ from raytok.inference.score_rule import check_embedder
 from raytok.options import DEFAULT_EMBEDDER, EmbedOptions, TokenOptions, split_options
 from raytok.tokenizing.columns import as_texts
 from raytok.tokenizing.fitting import Model, for_embedding
-from raytok.tokenizing.pairs import TokenPairs
+from raytok.tokenizing.token_rows import TokenRows
 
 
 class Embedder(LocalModel):
@@ -51,7 +51,7 @@ class Embedder(LocalModel):
         fitter, column = self._fitter_for(prompt, prompt_name), as_texts(texts, "texts")
         vectors = self._run(
             len(column.values),
-            lambda part: TokenPairs.from_batch(fitter.encode(column.values[part], None)),
+            lambda part: TokenRows.from_batch(fitter.encode(column.values[part], None)),
             functools.partial(self.vectorizer.submit, fitter=fitter),
             show_progress_bar,
         )[:, :truncate_dim]

@@ -17,7 +17,7 @@ from raytok.errors import InputError, InputTypeError
 from raytok.models.files import Hub, ModelFiles, find_model
 from raytok.options import TokenOptions
 from raytok.tokenizing.fitting import Fitter, Model
-from raytok.tokenizing.pairs import TokenPairs
+from raytok.tokenizing.token_rows import TokenRows
 from raytok.tokenizing.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ class LocalModel:
     def _run(
         self,
         count: int,
-        encode: Callable[[slice], TokenPairs],
+        encode: Callable[[slice], TokenRows],
         submit: Callable[..., Callable[[], "Results"]],
         show_progress_bar: bool | None,
     ) -> NDArray[np.float32]:

@@ -31,8 +31,8 @@ class PackedPassWarning(RuntimeWarning):
 
 
 @dataclass(frozen=True)
-class Model:
-    logits: Callable[[Batch], torch.Tensor]  # float32 (rows, labels), on the device
+class ForwardPass:
+    outputs: Callable[[Batch], torch.Tensor]  # float32 logits or vectors, on the device
     path: str  # "packed" or "stock"
     reason: str
     vocabulary_size: int
@@ -47,7 +47,7 @@ class Loader:
     backend: Backend
     trusted: bool  # whether the model may run its own code
 
-    def load(self) -> Model:
+    def load(self) -> ForwardPass:
         """With the packed pass, if there is one and it agrees with transformers' own.
 
         A precision that spoils the model's logits is refused.
@@ -68,7 +68,9 @@ class Loader:
             gap = self._gap(packed, probes, expected)
             if gap <= TOLERANCES[backend.dtype]:
                 reason = f"it is within {gap:.0e} of the stock pass"
-                return Model(packed, "packed", reason, size, takes_types, kind.shares_prefixes)
+                return ForwardPass(
+                    packed, "packed", reason, size, takes_types, kind.shares_prefixes
+                )
             reason = f"the packed pass is off by {gap:.0e}"
             del packed  # a large model fits on the device only once
             if backend.dtype != "int8":
@@ -77,7 +79,7 @@ class Loader:
             raise self._refusal(reason)
         if backend.network_type != getattr(torch, backend.dtype):
             network = self._in_half_precision(network, takes_types)
-        return Model(self.stock_pass(network), "stock", reason, size, takes_types)
+        return ForwardPass(self.stock_pass(network), "stock", reason, size, takes_types)
 
     def packed_pass(self, network: Any, kind: type[Family]) -> Callable[[Batch], torch.Tensor]:
         family, task = kind(network, self.backend), self.files.saved.task

@@ -3,7 +3,7 @@
 from raytok.inference.batch import Batch
 from raytok.options import TokenOptions
 from raytok.tokenizing.fitting import Fitter
-from raytok.tokenizing.pairs import TokenPairs
+from raytok.tokenizing.token_rows import TokenRows
 
 # Attention kernels change their way of working at 64 and at 128 tokens.
 LONG_ROW = 160
@@ -32,5 +32,5 @@ def make_probes(fitter: Fitter, reach: int, takes_types: bool) -> Batch:
     queries, documents = zip((PAIRS[0][0], STORY * (length // 30)), *PAIRS, strict=True)
     sides = (documents, None) if fitter.tokenizer.files.embeds else (queries, documents)
     tokens = Fitter(fitter.tokenizer, None, options).encode(*sides, truncation="longest_first")
-    rows = TokenPairs.from_batch(tokens)
+    rows = TokenRows.from_batch(tokens)
     return Batch.of(rows[rows.lengths > 0], fitter, takes_types)

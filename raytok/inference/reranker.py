@@ -13,7 +13,7 @@ from raytok.inference.score_rule import choose_label, read_score_rule
 from raytok.options import DEFAULT_MODEL, ScoreOptions, TokenOptions, split_options
 from raytok.tokenizing.columns import as_texts
 from raytok.tokenizing.fitting import Fitter, Model
-from raytok.tokenizing.pairs import TokenPairs
+from raytok.tokenizing.token_rows import TokenRows
 
 
 class Reranker(LocalModel):
@@ -124,10 +124,10 @@ class Reranker(LocalModel):
             show_progress_bar,
         )
 
-    def encode(self, queries: Any, documents: Any, fitter: Fitter | None = None) -> TokenPairs:
+    def encode(self, queries: Any, documents: Any, fitter: Fitter | None = None) -> TokenRows:
         """The rows that the model gets for two columns of text."""
         batch = (fitter or self._fitter).encode(queries, documents, names=("query", "document"))
-        return TokenPairs.from_batch(batch)
+        return TokenRows.from_batch(batch)
 
 
 def _softmax_after(activation: Any, logits: Any) -> Any:

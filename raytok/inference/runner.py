@@ -18,7 +18,7 @@ from raytok.inference.model import Loader
 from raytok.models.files import ModelFiles
 from raytok.options import DeviceOptions
 from raytok.tokenizing.fitting import Fitter
-from raytok.tokenizing.pairs import TokenPairs, fill_budget
+from raytok.tokenizing.token_rows import TokenRows, fill_budget
 
 # After this many batches that fit, a budget that was halved doubles again: what took the memory
 # may have been another process.
@@ -67,7 +67,7 @@ class Runner:
         }
 
     def run(
-        self, rows: TokenPairs, fitter: Fitter, progress: Progress | None = None
+        self, rows: TokenRows, fitter: Fitter, progress: Progress | None = None
     ) -> Callable[[], Results]:
         """Queue the work on the device, and return a function that waits for the head's outputs.
 
@@ -93,7 +93,7 @@ class Runner:
 
         return results
 
-    def check(self, rows: TokenPairs, numbers: NDArray[np.integer]) -> None:
+    def check(self, rows: TokenRows, numbers: NDArray[np.integer]) -> None:
         """On a GPU, an id or position out of range would end the process. `numbers` are the
         caller's for the rows."""
         limit, size = self._files.saved.positions, self.model.vocabulary_size
@@ -117,14 +117,14 @@ class Runner:
                 self._float32 = Runner(self._fitter, options, self._files, self._threads)
             return self._float32
 
-    def _order(self, rows: TokenPairs) -> NDArray[np.intp]:
+    def _order(self, rows: TokenRows) -> NDArray[np.intp]:
         """The order in which the rows are batched."""
         if self.path == "stock":  # rows of like lengths need little padding
             return np.argsort(-rows.lengths, kind="stable")
         return rows.by_query() if self.model.shares_prefixes else np.arange(len(rows))
 
     def _launch(
-        self, rows: TokenPairs, fitter: Fitter, progress: Progress | None
+        self, rows: TokenRows, fitter: Fitter, progress: Progress | None
     ) -> tuple[torch.Tensor, int]:
         """Return the rows' outputs, still on the device, and the padding that they took."""
         outputs, padded, padding, done = [], self.path == "stock", 0, 0
@@ -146,7 +146,7 @@ class Runner:
     def _try_batch(self, batch: Batch) -> torch.Tensor | None:
         """Without enough memory, lower the budget and return None."""
         try:
-            outputs = self.model.logits(batch)
+            outputs = self.model.outputs(batch)
         except RuntimeError as error:
             if len(batch) == 1 or not self.backend.lacks_memory(error):
                 raise

@@ -14,7 +14,7 @@ from raytok.inference.score_rule import read_score_rule
 from raytok.models.files import ModelFiles
 from raytok.options import ScoreOptions
 from raytok.tokenizing.fitting import Fitter
-from raytok.tokenizing.pairs import TokenPairs
+from raytok.tokenizing.token_rows import TokenRows
 
 
 class Scorer(Runner):
@@ -34,7 +34,7 @@ class Scorer(Runner):
 
     def submit(
         self,
-        rows: TokenPairs,
+        rows: TokenRows,
         fitter: Fitter | None = None,
         progress: Progress | None = None,
         activation: Any = None,

@@ -11,7 +11,7 @@ from raytok.inference.score_rule import check_embedder
 from raytok.models.files import ModelFiles
 from raytok.options import EmbedOptions
 from raytok.tokenizing.fitting import Fitter
-from raytok.tokenizing.pairs import TokenPairs
+from raytok.tokenizing.token_rows import TokenRows
 
 
 class Vectorizer(Runner):
@@ -27,7 +27,7 @@ class Vectorizer(Runner):
         super().__init__(fitter, options, files, threads)
 
     def submit(
-        self, rows: TokenPairs, fitter: Fitter | None = None, progress: Progress | None = None
+        self, rows: TokenRows, fitter: Fitter | None = None, progress: Progress | None = None
     ) -> Callable[[], Results]:
         """As `run`, but a row may be empty."""
         present = np.flatnonzero(rows.lengths)

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from raytok.errors import InputError
-from raytok.tokenizing.pairs import fill_budget
+from raytok.tokenizing.token_rows import fill_budget
 
 TEXT_TYPES = (pa.string(), pa.large_string())
 EXACT_BELOW = {pa.float16(): 2**11, pa.float32(): 2**24, pa.float64(): 2**53}  # for whole numbers

@@ -18,7 +18,7 @@ from raytok.jobs.ledger import SCORE
 from raytok.jobs.report import Tally
 from raytok.jobs.rows import FileReader, Numbering, Piece, number_rows, repair_table, with_column
 from raytok.tokenizing.columns import is_text_type
-from raytok.tokenizing.pairs import spans
+from raytok.tokenizing.token_rows import spans
 
 VALUES_AT_ONCE = 1 << 22  # of the scores or vectors that are attached to rows
 Scores = Callable[[int, int], pa.Table]

@@ -5,6 +5,10 @@ engines               the kernel, or the `tokenizers` library for what the kerne
 compiler/             tokenizer.json to an image: the tables that the kernel runs on
 image, image_cache    an image in memory (on huge pages; see pages), and on disk
 template              where a row's special tokens go
-fitting               fits pairs to a model: its length limit, the caps, windows
-pairs                 tokenized pairs on their way to a model
+truncation            cutting on the left
+as_transformers       what calling a Tokenizer gives
+chunks                long texts, cut to fit
+fitting               fits texts to a model: its prompt (see glue), length limit, caps, windows
+chat_pairs            pairs under a chat template; with chat_template, seams and markup
+token_rows            rows of ids on their way to a model
 """

@@ -13,9 +13,9 @@ from raytok.tokenizing.chat_template import ChatTemplate
 from raytok.tokenizing.columns import as_texts
 from raytok.tokenizing.glue import Glue, glued
 from raytok.tokenizing.markup import Markup
-from raytok.tokenizing.pairs import overwrite_before, spans
 from raytok.tokenizing.seams import AWKWARD, Seams, find_seams
 from raytok.tokenizing.template import Template
+from raytok.tokenizing.token_rows import overwrite_before, spans
 from raytok.tokenizing.tokenizer import Tokenizer
 
 

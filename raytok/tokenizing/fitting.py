@@ -15,7 +15,7 @@ from raytok.models.files import ModelFiles, find_model
 from raytok.options import TokenOptions
 from raytok.tokenizing.batch import TokenBatch
 from raytok.tokenizing.glue import Glue, glued
-from raytok.tokenizing.pairs import TokenPairs, overwrite_before, spans
+from raytok.tokenizing.token_rows import TokenRows, overwrite_before, spans
 from raytok.tokenizing.tokenizer import Tokenizer
 from raytok.tokenizing.truncation import encode_cutting_left
 
@@ -123,7 +123,7 @@ class Fitter:
         _, _, needed = self._window_shapes(batch.lengths, batch.pair_starts)
         return batch.truncated | (needed > self.options.windows)
 
-    def cut(self, rows: TokenPairs) -> tuple[TokenPairs, NDArray[np.int64]]:
+    def cut(self, rows: TokenRows) -> tuple[TokenRows, NDArray[np.int64]]:
         """Return the rows' windows, and where each row's windows begin among them."""
         if self.options.windows == 1:
             return rows, np.arange(len(rows))
@@ -142,7 +142,7 @@ class Fitter:
         ends = np.cumsum(lengths)
         # Under a chat template, a row's tail may have merged with its document's last token.
         overwrite_before(ids, ends[kept < left], self.template.after)
-        return TokenPairs(ids, ends - lengths, lengths, whole.pair_starts), np.cumsum(
+        return TokenRows(ids, ends - lengths, lengths, whole.pair_starts), np.cumsum(
             counts
         ) - counts
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from raytok.tokenizing.batch import TokenBatch
-from raytok.tokenizing.pairs import spans
+from raytok.tokenizing.token_rows import spans
 
 if TYPE_CHECKING:
     from raytok.tokenizing.tokenizer import Tokenizer

@@ -1,6 +1,6 @@
 """How a device computes. `base` has every step in plain torch; a back end replaces some of them.
 
-The file of a kind of device is named after it, and has `make_backend(device, dtype)`.
+The file or package of a kind of device is named after it, and has `make_backend(device, dtype)`.
 """
 
 import importlib

@@ -179,7 +179,13 @@ def _triton_works(device: torch.device) -> bool:
 
         with torch.cuda.device(device):
             triton.runtime.driver.active.get_current_target()
-    except (ImportError, OSError, RuntimeError, subprocess.SubprocessError) as error:
+    except (
+        AssertionError,
+        ImportError,
+        OSError,
+        RuntimeError,
+        subprocess.SubprocessError,
+    ) as error:
         log.warning("Scoring without fused kernels, which is slower. Triton fails: %s", error)
         return False
     return True

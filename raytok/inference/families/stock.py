@@ -10,7 +10,7 @@ from raytok.inference.backends.base import Backend
 from raytok.inference.batch import Batch
 from raytok.inference.heads.base import Head
 from raytok.models.settings import CAUSAL, CLASSIFIER
-from raytok.tokenizing.pairs import spans
+from raytok.tokenizing.token_rows import spans
 
 
 class PaddingMask(torch.Tensor):

@@ -12,7 +12,7 @@ from raytok.jobs.arrays import is_list, list_lengths, make_lists
 from raytok.jobs.columns import CANDIDATE, INPUT_ROW
 from raytok.jobs.inputs.names import Role
 from raytok.tokenizing.columns import is_text_type
-from raytok.tokenizing.pairs import fill_budget, spans
+from raytok.tokenizing.token_rows import fill_budget, spans
 
 TEXT_FIELD = Role(
     ("document", "text", "contents", "passage_text", "doc.contents", "doc.text"),

@@ -1,4 +1,4 @@
-"""Tokenized pairs on their way to a model: selecting, batching and cutting them, in NumPy."""
+"""Rows of ids on their way to a model: selecting, batching and cutting them, in NumPy."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ def overwrite_before(ids: NDArray[np.integer], ends: NDArray[np.integer], tail: 
 
 
 @dataclass(frozen=True)
-class TokenPairs:
+class TokenRows:
     """Row i is `ids[starts[i]:][:lengths[i]]`, so a selection of rows shares the ids."""
 
     ids: NDArray[np.integer]
@@ -30,7 +30,7 @@ class TokenPairs:
     pair_starts: NDArray[np.integer]
 
     @classmethod
-    def from_batch(cls, batch: TokenBatch) -> "TokenPairs":
+    def from_batch(cls, batch: TokenBatch) -> "TokenRows":
         """A single text counts as a pair whose second text is empty."""
         pair_starts = batch.pair_starts
         if pair_starts is None:
@@ -40,8 +40,8 @@ class TokenPairs:
     def __len__(self) -> int:
         return len(self.lengths)
 
-    def __getitem__(self, rows: NDArray | slice) -> "TokenPairs":
-        return TokenPairs(self.ids, self.starts[rows], self.lengths[rows], self.pair_starts[rows])
+    def __getitem__(self, rows: NDArray | slice) -> "TokenRows":
+        return TokenRows(self.ids, self.starts[rows], self.lengths[rows], self.pair_starts[rows])
 
     def flat_ids(self) -> NDArray[np.integer]:
         ends = self.starts + self.lengths
