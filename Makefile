@@ -70,7 +70,7 @@ cluster-archive:
 # make bench-runtimes CANDIDATES=beir-folder; these peers need raytok[rerank] beside them.
 .venv-runtimes/.tools: benchmarks/runtimes.txt
 	$(PYTHON) -m venv .venv-runtimes
-	.venv-runtimes/bin/pip install -q -r $< -e ".[rerank]"
+	.venv-runtimes/bin/pip install -q -r $< -e ".[rerank,plot]"
 	touch $@
 
 bench-runtimes: .venv-runtimes/.tools

@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
+from sentence_transformers import CrossEncoder
 
 import raytok
 from benchmarks.common import best_time, print_table, read_candidates
@@ -27,6 +28,7 @@ os.environ.update(OPENVINO_TELEMETRY_OPTOUT="1", NNCF_CI="1")
 
 Pairs = list[tuple[str, str]]
 Feed = dict[str, np.ndarray]
+DTYPES = ("float32", "bfloat16", "int8")
 INPUTS = ("input_ids", "attention_mask", "token_type_ids")
 XLM_R_LARGE = {
     "hidden_size": 1024,
@@ -135,8 +137,14 @@ def compare(arguments: argparse.Namespace, work: Path) -> Iterator[list[Any]]:
             for name, peer in peers.items()
             for feeds in (singles, list(map(feed, calls)))
         ]
+        if dtype == "float32" and arguments.chart:
+            encoder = CrossEncoder(model, max_length=length, activation_fn=torch.nn.Identity())
+            engines += [
+                ("CrossEncoder", functools.partial(run_each, predict, calls))
+                for predict in (functools.partial(encoder.predict, batch_size=n) for n in (1, 4))
+            ]
         errors = [np.abs(engine() - expected).mean() for _, engine in engines]  # and a warm-up
-        results = dict.fromkeys(["raytok", *peers], (0.0, 0.0))
+        results = {name: (0.0, 0.0) for name, _ in engines}
         for _ in range(arguments.runs):  # in turns, so that a noisy minute hits them all
             for (name, engine), error in zip(engines, errors, strict=True):
                 results[name] = max(results[name], (len(singles) / best_time(engine, 1), error))
@@ -144,23 +152,41 @@ def compare(arguments: argparse.Namespace, work: Path) -> Iterator[list[Any]]:
             yield [dtype, name, rate, results["raytok"][0] / rate, float(error)]
 
 
+def draw(rows: list[list[Any]], model: str, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(9, 3.4), layout="constrained")
+    axes, rows = figure.subplots(), sorted(rows, key=lambda row: (DTYPES.index(row[0]), row[2]))
+    colours = ["C0" if engine == "raytok" else "silver" for _, engine, *_ in rows]
+    bars = axes.barh(
+        [f"{row[1]}, {row[0]}" for row in rows], [row[2] for row in rows], color=colours
+    )
+    axes.bar_label(bars, fmt="%.0f", padding=3)
+    axes.invert_yaxis()
+    axes.set_title(f"Pairs a second on one core: {Path(model).name}", loc="left")
+    figure.savefig(path, dpi=110)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("candidates", type=Path, help="a BEIR folder with a run")
     parser.add_argument("--model", default=raytok.DEFAULT_MODEL)
     parser.add_argument("--large", action="store_true", help="give it XLM-R large's layers")
-    parser.add_argument("--dtypes", nargs="+", default=["float32", "bfloat16", "int8"])
+    parser.add_argument("--dtypes", nargs="+", choices=DTYPES, default=DTYPES)
     parser.add_argument("--first-query", type=int, default=200)
     parser.add_argument("--queries", type=int, default=3, help="each is one call")
     parser.add_argument("--depth", type=int, default=20, help="documents in a call")
     parser.add_argument("--max-length", type=int, default=512)
     parser.add_argument("--runs", type=int, default=2)
+    parser.add_argument("--chart", type=Path, help="draw them, with CrossEncoder at its best too")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as work:
         rows = list(compare(arguments, Path(work)))
     print_table(["precision", "engine", "pairs/s", "raytok's lead", "mean error"], rows)
+    if arguments.chart:
+        draw(rows, arguments.model, arguments.chart)
 
 
 if __name__ == "__main__":
