@@ -87,7 +87,8 @@ class TokenizeStage:
         if self._count_column:
             whole = tokens
             if tokens.truncated.any():
-                whole = self._fitter.encode(texts, pairs, **dict(self._arguments, uncut=True))
+                uncut: dict[str, Any] = self._arguments | {"uncut": True}
+                whole = self._fitter.encode(texts, pairs, **uncut)
             added[self._count_column] = pa.array(whole.lengths, mask=whole.nulls)
         if tokens.pair_starts is not None:
             added[self._pair_start_column] = pa.array(tokens.pair_starts, mask=tokens.nulls)
