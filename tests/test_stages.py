@@ -166,6 +166,15 @@ def test_pools_always_leave_a_whole_cpu_free(embedded, cpus, device, gpus):
     assert planned[1].most * planned[1].num_gpus == gpus
 
 
+@pytest.mark.parametrize("embedded", [True, False])
+@pytest.mark.parametrize("cpus", [1, 2, 4, 8, 96])
+def test_a_first_stage_before_a_model_leaves_a_whole_cpu_free(embedded, cpus):
+    capacity = pools.Capacity(cpus, 0, 0, embedded)
+    chain = [pools.size_first_stage(PoolOptions(), capacity)]
+    chain += pools.size_reranking(PoolOptions(), "cpu", capacity)
+    assert sum(pool.least * pool.num_cpus for pool in chain) <= cpus - 1
+
+
 def test_the_default_device():
     assert pools.device_kind("auto", pools.Capacity(8, 0, 0, embedded=True)) == "cpu"
     assert pools.device_kind("auto", pools.Capacity(8, 2, 2, embedded=True)) == "cuda"

@@ -215,7 +215,7 @@ class Stages:
 def _on_cpus(
     ds: Dataset, stage: type, actors: int | None, tokenizer: Tokenizer, arguments: dict[str, Any]
 ) -> Dataset:
-    pool = pools.size_tokenizers(PoolOptions(actors), pools.read_capacity(), math.inf)
+    pool = pools.size_first_stage(PoolOptions(actors), pools.read_capacity())
     return _stage(_patient(ds), stage, pool, None, model=ray.put(tokenizer), **arguments)
 
 

@@ -21,6 +21,7 @@ GPU_BLOCK_BYTES = 16 << 20
 CORES_PER_SCORER = 8  # one forward pass gains little from more
 CLUSTER_SCORER_CORES = 2
 GPUS_PER_TOKENIZER = 8
+SMALL_CLUSTER_CPUS = 8
 MOST_ACTORS = 256  # of a pool whose cluster states no limit
 
 
@@ -112,6 +113,16 @@ def size_tokenizers(options: PoolOptions, capacity: Capacity, wanted: float) -> 
     capacity.check(options.tokenizers, "tokenizers", max(capacity.cpus, 1), "CPUs")
     most = options.tokenizers or max(1, int(min(wanted, capacity.cpus / 2, MOST_ACTORS)))
     return Pool(options.tokenizers or 1, most, _share(spare, most, 1))
+
+
+def size_first_stage(options: PoolOptions, capacity: Capacity) -> Pool:
+    """Tokenizers that a model's pools may follow in the same Dataset.
+
+    Those count on every spare CPU of one machine or of a small cluster: these reserve none there.
+    """
+    pool = size_tokenizers(options, capacity, math.inf)
+    crowded = capacity.embedded or capacity.cpus < SMALL_CLUSTER_CPUS
+    return dataclasses.replace(pool, num_cpus=0) if crowded else pool
 
 
 def size_reranking(options: PoolOptions, device: str, capacity: Capacity) -> tuple[Pool, Pool]:
